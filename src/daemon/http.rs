@@ -3,12 +3,13 @@
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use axum::{Json, Router};
+use strum::VariantArray;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::board::{Board, lag_time};
 use crate::config::Config;
-use crate::flow::State;
+use crate::flow::{Cause, State};
 use crate::map::FaultKind;
 use crate::telemetry::metrics;
 
@@ -51,7 +52,7 @@ fn start_at_zero(config: &Config) {
     metrics::WORKERS.with([]).set(config.database.workers as f64);
     metrics::BUFFER_LIMIT.with([]).set(config.limits.buffer.0 as f64);
     metrics::REBALANCES.with([]).increment(0);
-    metrics::RETRIES.with(["connection"]).increment(0);
+    Cause::VARIANTS.iter().for_each(|cause| metrics::RETRIES.with([cause.name()]).increment(0));
     for topic in config.topics() {
         for counter in [metrics::MESSAGES, metrics::BYTES, metrics::ROWS, metrics::UNKNOWN_FIELDS] {
             counter.with([topic]).increment(0);

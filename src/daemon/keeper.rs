@@ -11,7 +11,7 @@ use super::board::Board;
 use super::pump::Mailbox;
 use super::{Context, seed};
 use crate::config::Start;
-use crate::flow::{Checkpoint, Event, Hold, Log, ReadRequest, Reading};
+use crate::flow::{Cause, Checkpoint, Event, Hold, Log, ReadRequest, Reading};
 use crate::kafka::{ClusterError, Topic};
 use crate::message::Partition;
 use crate::sql::SqlError;
@@ -38,7 +38,7 @@ pub(super) async fn read_checkpoints(
                 Err(error) => Reading::Failed {
                     hold: error
                         .downcast_ref()
-                        .map_or_else(|| Hold { cause: "kafka", text: error.to_string() }, SqlError::hold),
+                        .map_or_else(|| Hold { cause: Cause::Kafka, text: error.to_string() }, SqlError::hold),
                     mirrored: mirrored.get(&request.partition).map(|committed| committed.offset),
                 },
             };

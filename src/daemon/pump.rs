@@ -14,7 +14,9 @@ use super::board::{Board, remedy};
 use super::parcel::Messages;
 use super::worker::Workers;
 use super::{Context, keeper, random};
-use crate::flow::{self, BatchId, Command, Halt, Hold, Machine, Parcel, ReadRequest, RouteSettings, State, Swap};
+use crate::flow::{
+    self, BatchId, Cause, Command, Halt, Hold, Machine, Parcel, ReadRequest, RouteSettings, State, Swap,
+};
 use crate::kafka::{Break, Fetched, Fetcher, Member, Membership};
 use crate::message::Partition;
 use crate::telemetry::{self, metrics};
@@ -190,7 +192,9 @@ impl Loop {
                 }
             }
             Fetched::End(partition, end) => Event::Fetched { partition, end, parcel: None },
-            Fetched::Failed(partition, text) => Event::FetchFailed { partition, hold: Hold { cause: "kafka", text } },
+            Fetched::Failed(partition, text) => {
+                Event::FetchFailed { partition, hold: Hold { cause: Cause::Kafka, text } }
+            }
             Fetched::Broken(partition, Break::OutOfRange) => Event::Broken { partition, halt: Halt::OutOfRange },
             Fetched::Broken(partition, Break::Truncated) => Event::Broken { partition, halt: Halt::Truncated },
             Fetched::Broken(partition, Break::Corrupt) => Event::Broken { partition, halt: Halt::Corrupt },
@@ -234,9 +238,9 @@ impl Loop {
 fn report(partition: &Partition, state: &State) {
     match state {
         State::Held(Hold { cause, text }) => {
-            metrics::RETRIES.with([cause]).increment(1);
+            metrics::RETRIES.with([cause.name()]).increment(1);
             if telemetry::is_news(&format!("{}{text}", partition.topic)) {
-                warn!(%partition, cause, "held, and being retried: {text}");
+                warn!(%partition, cause = cause.name(), "held, and being retried: {text}");
             }
         }
         State::Halted(halt) => error!(%partition, "halted: {halt}. {}", remedy(partition)),

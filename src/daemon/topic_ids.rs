@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use super::Context;
-use crate::flow::{Batch, Hold, Outcome};
+use crate::flow::{Batch, Cause, Hold, Outcome};
 use crate::kafka::Topic;
 
 /// librdkafka waits this long after a fetch from the deleted topic fails, so an answer that is younger will do.
@@ -30,13 +30,16 @@ impl TopicIds {
             let now = Instant::now();
             match context.cluster.topics(context.config.routes[batch.route].topics.iter().map(String::as_str)).await {
                 Ok(answer) => (*asked_at, *topics) = (Some(now), answer),
-                Err(error) => return Some(Outcome::Failed(Hold { cause: "kafka", text: error.to_string() })),
+                Err(error) => return Some(Outcome::Failed(Hold { cause: Cause::Kafka, text: error.to_string() })),
             }
         }
         let id_of = |name: &str| topics.iter().find(|topic| topic.name == name)?.id.as_deref();
         let stale = batch.slices.iter().find(|slice| {
             slice.topic_id.as_deref().zip(id_of(&slice.partition.topic)).is_some_and(|(ours, theirs)| ours != theirs)
         })?;
-        Some(Outcome::Blocked(stale.partition.clone(), Hold { cause: "kafka", text: "the topic's ID changed".into() }))
+        Some(Outcome::Blocked(
+            stale.partition.clone(),
+            Hold { cause: Cause::Kafka, text: "the topic's ID changed".into() },
+        ))
     }
 }

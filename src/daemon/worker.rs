@@ -15,7 +15,7 @@ use super::parcel::Messages;
 use super::pump::{Event, Mailbox};
 use super::topic_ids::TopicIds;
 use super::work::{Trial, Work};
-use crate::flow::{Batch, Hold, Outcome, Swap};
+use crate::flow::{Batch, Cause, Hold, Outcome, Swap};
 use crate::map::FaultKind;
 use crate::message::Partition;
 use crate::sieve::Sieve;
@@ -80,7 +80,7 @@ impl Workers {
         let outcome = job.run().await.unwrap_or_else(|error| {
             debug!(number = error.number, "the database said: {}", error.detail);
             if error.blame == Blame::LostRace {
-                metrics::RETRIES.with([error.cause]).increment(1);
+                metrics::RETRIES.with([error.cause.name()]).increment(1);
                 return Outcome::LostRace;
             }
             self.context.targets.doubt(batch.route);
@@ -109,7 +109,7 @@ impl Job<'_> {
             if let Err(error) = target.plan.fetch_schemas(&parcel.chunk).await {
                 return Ok(Outcome::Blocked(
                     parcel.chunk.partition.clone(),
-                    Hold { cause: "registry", text: error.to_string() },
+                    Hold { cause: Cause::Registry, text: error.to_string() },
                 ));
             }
         }
@@ -179,7 +179,7 @@ impl Job<'_> {
             let may_be_collision = error.blame == Blame::Message(FaultKind::DuplicateKey) && matches_keys;
             match error.blame {
                 _ if (error.blame == Blame::Deadlock || may_be_collision) && !is_alone => {
-                    metrics::RETRIES.with(["collision"]).increment(1);
+                    metrics::RETRIES.with([Cause::Collision.name()]).increment(1);
                     collision.note();
                 }
                 // Other instances do not take turns with us, so such a message gets a second try.
@@ -277,13 +277,17 @@ impl Job<'_> {
             broken.name
         );
         (since.elapsed() < wait)
-            .then(|| Outcome::Blocked(message.partition().clone(), Hold { cause: "late_parent", text }))
+            .then(|| Outcome::Blocked(message.partition().clone(), Hold { cause: Cause::LateParent, text }))
     }
 }
 
 fn flood(work: &Work<'_>, item: usize, limit: u32) -> Outcome {
     let summary = work.reason(item).map_or("", |reason| &reason.summary);
-    stuck(work, item, Hold { cause: "flood", text: format!("{summary}; and max_parked_in_a_row = {limit} is reached") })
+    stuck(
+        work,
+        item,
+        Hold { cause: Cause::Flood, text: format!("{summary}; and max_parked_in_a_row = {limit} is reached") },
+    )
 }
 
 fn stuck(work: &Work<'_>, item: usize, Hold { cause, text }: Hold) -> Outcome {

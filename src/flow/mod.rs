@@ -22,7 +22,7 @@ use std::time::Duration;
 pub use batch::{Batch, BatchId, Outcome, Slice};
 pub use checkpoint::{Advance, Checkpoint, Progress, Swap};
 pub use machine::Machine;
-pub use trouble::{Halt, Hold, backoff};
+pub use trouble::{Cause, Halt, Hold, backoff};
 
 use crate::message::{Partition, Position};
 

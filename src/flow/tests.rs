@@ -65,7 +65,7 @@ impl Bench {
             }
             while let Some((batch, _)) = self.stuck.first().copied().filter(|(_, until)| *until <= self.now) {
                 self.stuck.remove(0);
-                let outcome = Outcome::Failed(Hold { cause: "lock_timeout", text: String::new() });
+                let outcome = Outcome::Failed(Hold { cause: Cause::LockTimeout, text: String::new() });
                 self.tell(Event::Finished { batch, rows: 0, outcome });
             }
             while self.fetch().is_some() {}

@@ -4,14 +4,51 @@ use std::fmt;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use strum::{IntoStaticStr, VariantArray};
 
 /// The partition is tried again and again, and resumes by itself once the cause is gone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hold {
-    /// One of a few words, for a metric's label.
-    pub cause: &'static str,
+    pub cause: Cause,
     /// What happened and what to do. It quotes no message.
     pub text: String,
+}
+
+/// Why work was given up, to be done again. Its name is a metric's label.
+#[derive(Clone, Copy, Debug, PartialEq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    // In reaching a server.
+    Connection,
+    Certificate,
+    Login,
+    Timeout,
+    Transient,
+    Driver,
+    Kafka,
+    Registry,
+    // In the database.
+    Permission,
+    Schema,
+    Full,
+    ReadOnly,
+    Identity,
+    Unknown,
+    // With other writers.
+    LockTimeout,
+    Deadlock,
+    Collision,
+    LostRace,
+    // In the messages.
+    Message,
+    Flood,
+    LateParent,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 }
 
 /// To go on would skip or repeat messages, so only the operator can decide.

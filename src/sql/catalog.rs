@@ -8,6 +8,7 @@ use super::pool::Session;
 use super::{Blame, Database, SqlError, tsql};
 use crate::config::{Config, Route};
 use crate::decode::Decoder;
+use crate::flow::Cause;
 use crate::map::{self, Column, ForeignKey, Plan, Role, SqlType, Table, Text};
 
 /// A route's plan, and what it takes to notice that its tables have changed.
@@ -52,7 +53,7 @@ impl Database {
                     tables.push(table);
                     stamps.push(stamp);
                 }
-                Err(error) if error.cause == "schema" => problems.push(error.to_string()),
+                Err(error) if error.cause == Cause::Schema => problems.push(error.to_string()),
                 Err(error) => return Err(error),
             }
         }
@@ -70,7 +71,7 @@ impl Database {
 }
 
 fn unusable(text: String) -> SqlError {
-    SqlError::new(Blame::Setup, "schema", text)
+    SqlError::new(Blame::Setup, Cause::Schema, text)
 }
 
 async fn ask(session: &mut Session, sql: &str) -> Result<Vec<Record>, SqlError> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::error::Stage;
 use super::{Blame, Database, SqlError, tsql};
-use crate::flow::{Checkpoint, Progress};
+use crate::flow::{Cause, Checkpoint, Progress};
 use crate::message::{Partition, Position};
 
 /// A partition's first checkpoint.
@@ -29,7 +29,7 @@ impl Database {
             let ahead = parse_ranges(&record.text(), next.offset).ok_or_else(|| {
                 SqlError::new(
                     Blame::Setup,
-                    "schema",
+                    Cause::Schema,
                     format!("the checkpoint of {partition} was edited, and cannot be read"),
                 )
             })?;

@@ -9,6 +9,7 @@ use super::driver::Parameter;
 use super::error::Stage;
 use super::pool::Session;
 use super::{Blame, Database, SqlError, tsql};
+use crate::flow::Cause;
 use crate::map::Reason;
 use crate::message::{Chunk, Message, Partition, Stamp};
 
@@ -199,7 +200,7 @@ impl Database {
                 let headers = serde_json::from_str(&found.text()).map_err(|_| {
                     SqlError::new(
                         Blame::Setup,
-                        "schema",
+                        Cause::Schema,
                         format!("the headers of dead letter {id} were edited, and cannot be read"),
                     )
                 })?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::tsql;
-use crate::flow::Hold;
+use crate::flow::{Cause, Hold};
 use crate::map::{FaultKind, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub(super) enum Stage {
 #[error("{text}")]
 pub struct SqlError {
     pub blame: Blame,
-    pub cause: &'static str,
+    pub cause: Cause,
     pub number: Option<u32>,
     /// Quotes no message, so it may be logged.
     text: String,
@@ -70,54 +70,56 @@ const TRANSIENT: &[u32] = &[
 ];
 
 /// None of these quotes a row.
-fn known(number: u32) -> Option<(Blame, &'static str, &'static str)> {
+fn known(number: u32) -> Option<(Blame, Cause, &'static str)> {
     use Blame::{Deadlock, Server, Setup};
     Some(match number {
-        1205 => (Deadlock, "deadlock", "We give way, and try again"),
+        1205 => (Deadlock, Cause::Deadlock, "We give way, and try again"),
         // A temporal table's row was changed by a transaction that began after ours.
-        13535 => (Deadlock, "collision", "We try again"),
-        1222 => (Server, "lock_timeout", "End the blocking transaction, or raise database.lock_timeout"),
-        18452 | 18456 | 18470 | 18486..=18488 => (Setup, "login", "Check the user and password of database.connection"),
-        911 | 916 | 4060 => {
-            (Setup, "login", "Check the Database of database.connection, and that the login has a user in it")
+        13535 => (Deadlock, Cause::Collision, "We try again"),
+        1222 => (Server, Cause::LockTimeout, "End the blocking transaction, or raise database.lock_timeout"),
+        18452 | 18456 | 18470 | 18486..=18488 => {
+            (Setup, Cause::Login, "Check the user and password of database.connection")
         }
-        40615 => (Setup, "login", "Allow this machine's address in the server's firewall"),
+        911 | 916 | 4060 => {
+            (Setup, Cause::Login, "Check the Database of database.connection, and that the login has a user in it")
+        }
+        40615 => (Setup, Cause::Login, "Allow this machine's address in the server's firewall"),
         229 | 230 | 262 | 297 | 1088 | 2760 | 15151 | 15247 => (
             Setup,
-            "permission",
+            Cause::Permission,
             "`kafka2mssql check` names the missing GRANT, and `kafka2mssql migrate --print` gives all",
         ),
         102 | 156 | 195 | 207 | 208 | 4121 | 4816 => {
-            (Setup, "schema", "Restore the table or column, or change the route to match")
+            (Setup, Cause::Schema, "Restore the table or column, or change the route to match")
         }
-        8115 | 11728 => (Server, "identity", "Widen or reseed the identity column or sequence"),
-        1101 | 1105 | 9002 | 40544 => (Server, "full", "Free space in the database or its log"),
+        8115 | 11728 => (Server, Cause::Identity, "Widen or reseed the identity column or sequence"),
+        1101 | 1105 | 9002 | 40544 => (Server, Cause::Full, "Free space in the database or its log"),
         976 | 978 | 983 | 3906 => {
-            (Server, "read_only", "Connect through the listener, or wait for the failover to end")
+            (Server, Cause::ReadOnly, "Connect through the listener, or wait for the failover to end")
         }
-        _ if TRANSIENT.contains(&number) => (Server, "transient", "This usually passes"),
+        _ if TRANSIENT.contains(&number) => (Server, Cause::Transient, "This usually passes"),
         _ => return None,
     })
 }
 
 impl SqlError {
-    pub(super) fn new(blame: Blame, cause: &'static str, text: String) -> Self {
+    pub(super) fn new(blame: Blame, cause: Cause, text: String) -> Self {
         Self { blame, cause, number: None, detail: text.clone(), text }
     }
 
     pub(super) fn from_server(stage: Stage, number: u32, said: &str) -> Self {
         let (blame, cause, text) = match (stage, message_fault(number, said), known(number)) {
             (Stage::Rows, Some(kind), _) => {
-                (Blame::Message(kind), "message", format!("the server refused a row with error {number}"))
+                (Blame::Message(kind), Cause::Message, format!("the server refused a row with error {number}"))
             }
-            (Stage::Own, ..) if number == tsql::LOST_RACE => (Blame::LostRace, "lost_race", said.into()),
-            (Stage::Own, ..) if number == tsql::ALTERED => (Blame::Altered, "schema", said.into()),
+            (Stage::Own, ..) if number == tsql::LOST_RACE => (Blame::LostRace, Cause::LostRace, said.into()),
+            (Stage::Own, ..) if number == tsql::ALTERED => (Blame::Altered, Cause::Schema, said.into()),
             (.., Some((blame, cause, remedy))) => {
                 (blame, cause, format!("{} (error {number}). {remedy}", said.trim_end_matches('.')))
             }
-            (Stage::Own, ..) => (Blame::Server, "unknown", format!("{said} (error {number})")),
-            (Stage::Rows, ..) => (Blame::Unexplained, "unknown", format!("SQL Server error {number}. {WITHHELD}")),
-            _ => (Blame::Server, "unknown", format!("SQL Server error {number}. {WITHHELD}")),
+            (Stage::Own, ..) => (Blame::Server, Cause::Unknown, format!("{said} (error {number})")),
+            (Stage::Rows, ..) => (Blame::Unexplained, Cause::Unknown, format!("SQL Server error {number}. {WITHHELD}")),
+            _ => (Blame::Server, Cause::Unknown, format!("SQL Server error {number}. {WITHHELD}")),
         };
         Self { blame, cause, number: Some(number), text, detail: said.into() }
     }
@@ -125,7 +127,7 @@ impl SqlError {
     pub(super) fn from_driver(stage: Stage, said: String) -> Self {
         let text =
             if stage == Stage::Rows { format!("the driver failed during a load. {WITHHELD}") } else { said.clone() };
-        Self { detail: said, ..Self::new(Blame::Server, "driver", text) }
+        Self { detail: said, ..Self::new(Blame::Server, Cause::Driver, text) }
     }
 
     pub(super) fn from_tls(said: &str) -> Self {
@@ -134,20 +136,24 @@ impl SqlError {
         }
         let remedy =
             "Name its issuer's PEM file in TrustServerCertificateCA, and the name on it in HostNameInCertificate";
-        Self::new(Blame::Setup, "certificate", format!("the server's certificate is not trusted: {said}. {remedy}"))
+        Self::new(
+            Blame::Setup,
+            Cause::Certificate,
+            format!("the server's certificate is not trusted: {said}. {remedy}"),
+        )
     }
 
     pub(super) fn unreachable(said: &str) -> Self {
         let text = format!(
             "the database cannot be reached: {said}. Check that it is up, and the Server of database.connection"
         );
-        Self::new(Blame::Server, "connection", text)
+        Self::new(Blame::Server, Cause::Connection, text)
     }
 
     pub(super) fn timeout(after: Duration) -> Self {
         Self::new(
             Blame::Server,
-            "timeout",
+            Cause::Timeout,
             format!("the database did not answer in {after:?}. If it is only slow, raise database.timeout"),
         )
     }

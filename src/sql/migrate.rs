@@ -4,6 +4,7 @@ use super::error::Stage;
 use super::pool::Session;
 use super::{Blame, Database, SqlError, tsql};
 use crate::config::Config;
+use crate::flow::Cause;
 
 /// Version `n` is the `n`th script, which records that number itself.
 const SCRIPTS: &[&str] = &[include_str!("../../migrations/0001_bookkeeping.sql")];
@@ -25,9 +26,9 @@ impl Database {
         let due = due(&mut session).await?;
         for script in due {
             session.batch(Stage::Own, script).await.map_err(|error| match error.cause {
-                "permission" | "unknown" => SqlError::new(
+                Cause::Permission | Cause::Unknown => SqlError::new(
                     Blame::Setup,
-                    "permission",
+                    Cause::Permission,
                     format!("cannot create the schema kafka2mssql: {}. Have a DBA run what `kafka2mssql migrate --print` gives", error.detail),
                 ),
                 _ => error,
@@ -51,6 +52,6 @@ async fn due(session: &mut Session) -> Result<&'static [&'static str], SqlError>
     }
     SCRIPTS.get(version as usize..).ok_or_else(|| {
         let text = format!("the schema kafka2mssql is at version {version}, newer than the {} that this binary knows: upgrade kafka2mssql", SCRIPTS.len());
-        SqlError::new(Blame::Setup, "schema", text)
+        SqlError::new(Blame::Setup, Cause::Schema, text)
     })
 }

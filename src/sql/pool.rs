@@ -11,6 +11,7 @@ use super::driver::{Address, Connection};
 use super::error::Stage;
 use super::{SqlError, tsql};
 use crate::config::{self, ConfigError};
+use crate::flow::Cause;
 
 pub struct Database {
     address: Address,
@@ -85,7 +86,7 @@ impl Database {
 
     /// What ended one connection, such as a restart or a failover, has usually ended the idle ones too.
     pub(super) fn distrust_idle(&self, error: &SqlError) {
-        if matches!(error.cause, "connection" | "timeout" | "read_only" | "transient") {
+        if matches!(error.cause, Cause::Connection | Cause::Timeout | Cause::ReadOnly | Cause::Transient) {
             self.idle.lock().clear();
         }
     }
@@ -122,8 +123,8 @@ impl Database {
         };
         let outcome = tokio::select! { biased; outcome = pin!(work) => outcome, never = watch => never };
         outcome.map_err(|error| match (error.cause, blocker) {
-            ("lock_timeout" | "timeout" | "unknown", Some(blocker)) => error.at(&blocker),
-            ("lock_timeout", None) => error.at("blocked by a session that we need VIEW SERVER STATE to name"),
+            (Cause::LockTimeout | Cause::Timeout | Cause::Unknown, Some(blocker)) => error.at(&blocker),
+            (Cause::LockTimeout, None) => error.at("blocked by a session that we need VIEW SERVER STATE to name"),
             _ => error,
         })
     }

@@ -5,7 +5,7 @@ use futures_util::future::try_join_all;
 use super::error::Stage;
 use super::pool::Session;
 use super::{Blame, Database, Letter, Load, SqlError, Target, dead_letters, tsql};
-use crate::flow::{Checkpoint, Progress, Swap};
+use crate::flow::{Cause, Checkpoint, Progress, Swap};
 
 /// Dropping it closes its connection, and so rolls it back.
 pub struct Transaction<'a> {
@@ -45,7 +45,7 @@ impl Database {
                     if session.shape(&tsql::table_name(&plan.table)).await? != stamp.shape {
                         return Err(SqlError::new(
                             Blame::Altered,
-                            "schema",
+                            Cause::Schema,
                             format!("{} was altered", plan.table.label()),
                         ));
                     }

@@ -4,7 +4,7 @@ use std::rc::{Rc, Weak};
 
 use super::world::{PARTITIONS, Row, Transaction, World, route_of};
 use crate::flow::{
-    Advance, Batch, Command, Event, Hold, Log, Machine, Outcome, Parcel, ReadRequest, Reading, Settings, Swap,
+    Advance, Batch, Cause, Command, Event, Hold, Log, Machine, Outcome, Parcel, ReadRequest, Reading, Settings, Swap,
 };
 use crate::message::{Partition, Position};
 
@@ -41,7 +41,7 @@ fn name(partition: usize) -> Partition {
 }
 
 fn outage() -> Hold {
-    Hold { cause: "connection", text: String::new() }
+    Hold { cause: Cause::Connection, text: String::new() }
 }
 
 impl Instance {

@@ -8,6 +8,7 @@ use tiberius::{Config, EncryptionLevel};
 
 use super::login::Login;
 use crate::config::{self, ConfigError};
+use crate::flow::Cause;
 use crate::sql::{Blame, SqlError};
 
 /// Keys that tune another driver. They are compared without case, spaces and underscores, as all keys are.
@@ -179,7 +180,7 @@ impl Address {
         if let Some(file) = &self.authority {
             config.trust_cert_ca_bundle(std::fs::read(file).map_err(|error| {
                 let text = format!("cannot read {file}, which TrustServerCertificateCA names: {error}");
-                SqlError::new(Blame::Setup, "certificate", text)
+                SqlError::new(Blame::Setup, Cause::Certificate, text)
             })?);
         }
         config.authentication(self.login.method(&self.host).await?);

@@ -13,6 +13,7 @@ use azure_identity::{
 use secrecy::ExposeSecret;
 
 use super::login::Login;
+use crate::flow::Cause;
 use crate::sql::{Blame, SqlError};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -32,7 +33,7 @@ pub(super) type Credential = Arc<dyn TokenCredential>;
 /// Reads the environment and the workload's token file, and asks nothing of the provider yet.
 pub(super) fn credential(identity: Identity, login: &Login) -> Result<Credential, SqlError> {
     build(identity, login).map_err(|error| {
-        SqlError::new(Blame::Setup, "login", format!("the Entra ID login is not set up: {}", causes(&error)))
+        SqlError::new(Blame::Setup, Cause::Login, format!("the Entra ID login is not set up: {}", causes(&error)))
     })
 }
 
@@ -67,12 +68,16 @@ fn build(identity: Identity, login: &Login) -> Result<Credential, Error> {
 
 pub(super) async fn token(credential: &Credential, host: &str) -> Result<Secret, SqlError> {
     let unreachable =
-        |why: &str| SqlError::new(Blame::Server, "login", format!("Entra ID gives no token for now: {why}"));
+        |why: &str| SqlError::new(Blame::Server, Cause::Login, format!("Entra ID gives no token for now: {why}"));
     match tokio::time::timeout(TIMEOUT, credential.get_token(&[&scope(host)], None)).await {
         Ok(Ok(access)) => Ok(access.token),
         Ok(Err(error)) if is_refusal(&error) => {
             let remedy = "Check the identity that database.connection names, its tenant and its secret";
-            Err(SqlError::new(Blame::Setup, "login", format!("Entra ID gives no token: {}. {remedy}", causes(&error))))
+            Err(SqlError::new(
+                Blame::Setup,
+                Cause::Login,
+                format!("Entra ID gives no token: {}. {remedy}", causes(&error)),
+            ))
         }
         Ok(Err(error)) => Err(unreachable(&causes(&error))),
         Err(_) => Err(unreachable(&format!("it did not answer in {TIMEOUT:?}"))),

@@ -17,6 +17,7 @@ pub(super) use address::Address;
 pub(super) use wire::{LONGEST_BULK_VALUE, Parameter, Record, loads_directly};
 
 use super::error::{Blame, SqlError, Stage};
+use crate::flow::Cause;
 use crate::map::{SqlType, Value};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -135,15 +136,16 @@ async fn connect(mut config: tiberius::Config, node: Option<&str>) -> Result<Cli
 fn refusal(error: &Error) -> Option<SqlError> {
     let (cause, text) = match error {
         Error::Io { message, .. } if message.contains("CA bundle") => {
-            ("certificate", format!("TrustServerCertificateCA must name a PEM or DER certificate: {message}"))
+            (Cause::Certificate, format!("TrustServerCertificateCA must name a PEM or DER certificate: {message}"))
         }
         Error::Protocol(said) if said.contains("encryption level") => {
-            ("certificate", "the server does not offer encryption. Give it a certificate".into())
+            (Cause::Certificate, "the server does not offer encryption. Give it a certificate".into())
         }
         #[cfg(feature = "kerberos")]
-        Error::Gssapi(said) if !said.contains("Cannot contact any KDC") => {
-            ("login", format!("Kerberos: {said}. Check the ticket or keytab, and that Server is the name in the SPN"))
-        }
+        Error::Gssapi(said) if !said.contains("Cannot contact any KDC") => (
+            Cause::Login,
+            format!("Kerberos: {said}. Check the ticket or keytab, and that Server is the name in the SPN"),
+        ),
         _ => return None,
     };
     Some(SqlError::new(Blame::Setup, cause, text))
