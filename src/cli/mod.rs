@@ -107,10 +107,9 @@ pub fn main() -> ExitCode {
         outcome
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    if matches!(arguments.command, Command::Run(_)) && tracing::dispatcher::has_been_set() {
-        tracing::error!("{error:#}");
-    } else {
-        eprintln!("error: {error:#}");
+    let is_logged = matches!(arguments.command, Command::Run(_)) && tracing::dispatcher::has_been_set();
+    for problem in format!("{error:#}").lines() {
+        if is_logged { tracing::error!("{problem}") } else { eprintln!("error: {problem}") }
     }
     ExitCode::from(if daemon::is_setup(&error) { 2 } else { 1 })
 }

@@ -7,18 +7,12 @@ use config::{File, FileFormat};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::complaints::{every_complaint, explain};
 use super::{Config, ConfigError};
 
 const PREFIX: &str = "KAFKA2MSSQL_";
 /// The keys in `route.table.columns.Name.value`. What lies deeper is part of a constant's JSON.
 const DEEPEST_SETTING: usize = 5;
-
-/// The libraries' complaints that do not say what to write.
-const HINTS: [(&str, &str); 3] = [
-    ("escape", "write text with backslashes in single quotes"),
-    ("map, expected a sequence", "write [[route]] and [[route.table]] with double brackets, in that order"),
-    ("expected a duration", "write it with its unit, such as \"30s\" or \"5min\""),
-];
 
 impl Config {
     /// Variables of the environment override the file.
@@ -41,9 +35,10 @@ impl Config {
                     builder.set_override(key, value).map_err(|_| ConfigError(format!("{name} names no setting")))?;
             }
         }
-        let mut config: Self = builder.build().and_then(config::Config::try_deserialize).map_err(explain)?;
-        config.read_secret_files()?;
-        config.validate()?;
+        let tree = builder.build().map_err(|error| ConfigError(explain("", error)))?;
+        let mut config: Self = tree.clone().try_deserialize().map_err(|first| every_complaint(&tree, first))?;
+        let unread = config.read_secret_files().err().map(|error| error.0);
+        ConfigError::unless_empty(unread.into_iter().chain(config.problems()).collect())?;
         Ok(config)
     }
 }
@@ -99,21 +94,6 @@ fn key_of_variable(name: &str) -> Option<String> {
         }
     }
     Some(key)
-}
-
-/// The library's text without the source lines and values that it quotes, since any of them may be a secret.
-fn explain(error: config::ConfigError) -> ConfigError {
-    let text = error.to_string();
-    let is_quoted_source =
-        |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
-    let mut text = text.lines().filter(|line| !is_quoted_source(line)).collect::<Vec<_>>().join(": ");
-    if let (Some(start), Some(end)) = (text.find("string \""), text.rfind("\", expected")) {
-        text.replace_range(start..=end.max(start), "text");
-    }
-    if let Some((_, hint)) = HINTS.iter().find(|(complaint, _)| text.contains(complaint)) {
-        text += &format!(" ({hint})");
-    }
-    ConfigError(text.replace("struct ", "the table "))
 }
 
 #[cfg(test)]
@@ -174,6 +154,23 @@ mod tests {
     }
 
     #[test]
+    fn each_part_of_a_file_has_its_mistake_reported_once() {
+        let slips =
+            MINIMAL.replace("group", "groop").replace("topic =", "ordred = 1\ntopic =").replace("name =", "nmae =");
+        let values = format!("{MINIMAL}mode = 'merge'\n[limits]\ndrain = 5\n[log]\nformat = 'xml'");
+        let rules = format!("{}key = 'A'\nversion = 'B'", MINIMAL.replace("[database]", "[database]\nworkers = 0"));
+        for (toml, expected) in [
+            (slips, ["groop", "ordred", "nmae"]),
+            (values, ["route[0].table[0].mode", "log.format", "limits.drain"]),
+            (rules, ["workers", "`version`", "`key`"]),
+        ] {
+            let text = error(&toml);
+            let is_each = text.lines().zip(expected).all(|(line, word)| line.contains(word));
+            assert!(is_each && text.lines().count() == 3, "{text}");
+        }
+    }
+
+    #[test]
     fn a_number_keeps_every_digit_that_was_written() {
         let columns =
             "columns = { A.value = 1_234_567_890.123456789010, B.value = 98765432109876543210, C.value = [1.5] }";
@@ -195,7 +192,7 @@ mod tests {
     #[test]
     fn a_common_slip_is_named_with_its_key_and_its_fix() {
         for (right, wrong, key, fix) in [
-            ("[[route]]", "[route]", "`route`", "[[route]]"),
+            ("[[route]]", "[route]", "route:", "[[route]]"),
             ("[[route.table]]", "[route.table]", "table", "[[route.table]]"),
             ("[database]", "[database]\ntimeout = 30", "database.timeout", "\"30s\""),
             ("[database]", "[database]\nworkers = 2.5", "database.workers", "integer"),

@@ -1,6 +1,7 @@
 //! The settings, as a user writes them. Each one's doc says how to choose it.
 
 mod column;
+mod complaints;
 mod load;
 mod path;
 mod route;
@@ -25,6 +26,13 @@ pub use secret::Properties;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
+
+impl ConfigError {
+    /// Fails if there are any, with one to a line.
+    pub fn unless_empty(problems: Vec<String>) -> Result<(), Self> {
+        if problems.is_empty() { Ok(()) } else { Err(Self(problems.join("\n"))) }
+    }
+}
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -95,9 +95,7 @@ impl Plan {
         if problems.is_empty() {
             problems = super::keys::problems(&plans);
         }
-        if !problems.is_empty() {
-            return Err(ConfigError(problems.join("\n")));
-        }
+        ConfigError::unless_empty(problems)?;
         Ok(Self {
             route: route.clone(),
             paths: Paths::new(route, &plans),
