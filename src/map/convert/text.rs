@@ -40,7 +40,19 @@ fn encoded_length(text: &str, code_page: u32) -> Option<usize> {
     // Some encoders map look-alikes, such as the yen sign to a backslash, so the text must come back the same.
     let encoding = codepage::to_encoding(code_page)?;
     let (bytes, ..) = encoding.encode(text);
-    (encoding.decode_without_bom_handling(&bytes).0 == text).then_some(bytes.len())
+    let is_same = encoding.decode_without_bom_handling(&bytes).0 == text;
+    (is_same && !has_pair_that_windows_lacks(&bytes, code_page)).then_some(bytes.len())
+}
+
+/// The encoders are the web's, whose Chinese encodings have characters that the server's code pages do not.
+fn has_pair_that_windows_lacks(bytes: &[u8], code_page: u16) -> bool {
+    let mut bytes = bytes.iter().copied();
+    let mut pairs = std::iter::from_fn(|| Some(u16::from_be_bytes([bytes.find(|lead| *lead > 0x80)?, bytes.next()?])));
+    match code_page {
+        936 => pairs.any(|pair| matches!(pair, 0xA6D9..=0xA6DF | 0xA6EC | 0xA6ED | 0xA6F3 | 0xA8BC | 0xA8BF | 0xA989..=0xA995 | 0xFE50..=0xFEA0)),
+        950 => pairs.any(|pair| matches!(pair, 0xA3C0..=0xA3E0 | 0xC6A1..=0xC8FE | 0xF9FE..)),
+        _ => false,
+    }
 }
 
 /// The server keeps no XML declaration, and refuses one that names another encoding than the UTF-16 that we send.

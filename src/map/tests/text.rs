@@ -35,9 +35,18 @@ fn length_is_counted_as_each_encoding_counts_it() {
 
 #[test]
 fn no_character_is_replaced_by_a_look_alike() {
-    for (code_page, has, lacks) in
-        [(1252, "€", "ł"), (1250, "ł", "ñ"), (437, "░", "ø"), (850, "ø", "€"), (932, "ｱ", "¥"), (0, "a", "é")]
-    {
+    for (code_page, has, lacks) in [
+        (1252, "€", "ł"),
+        (1250, "ł", "ñ"),
+        (437, "░", "ø"),
+        (850, "ø", "€"),
+        (932, "ｱ", "¥"),
+        (936, "€中ń", "中ǹ"),
+        (936, "a國", "㑇"),
+        (950, "a中═", "中あ"),
+        (950, "€", "峯"),
+        (0, "a", "é"),
+    ] {
         assert!(fits(has, 9, Some(code_page)) && !fits(lacks, 9, Some(code_page)), "{code_page}");
     }
 }

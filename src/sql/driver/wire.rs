@@ -16,10 +16,8 @@ pub(in crate::sql) fn loads_directly(column: &Column, database_code_page: Option
         _ if matches!(column.declared.as_str(), "text" | "ntext" | "image") => false,
         // It declares these with their length in bytes, which the server takes for another type or refuses.
         SqlType::Text(Text { code_page: None, length }) => length.is_none_or(|length| length <= 2_000),
-        // It declares no collation, and has no encoder for these code pages.
-        SqlType::Text(Text { code_page, .. }) => {
-            code_page == database_code_page && !matches!(code_page, Some(437 | 850 | 65001))
-        }
+        // It declares no collation.
+        SqlType::Text(Text { code_page, .. }) => code_page == database_code_page && encodes(code_page),
         // It counts the zero before the point as a digit, and so can pick a size that the column does not have.
         SqlType::Decimal { precision, scale } => scale < precision || precision == 38,
         SqlType::Time(digits) | SqlType::DateTimeOffset(digits) => digits == 7,
@@ -27,6 +25,11 @@ pub(in crate::sql) fn loads_directly(column: &Column, database_code_page: Option
         SqlType::Xml | SqlType::Json | SqlType::Unsupported => false,
         _ => true,
     }
+}
+
+/// It has no encoder for three code pages, and takes that of GB 18030 for 936.
+pub(in crate::sql) fn encodes(code_page: Option<u32>) -> bool {
+    !matches!(code_page, Some(437 | 850 | 936 | 65001))
 }
 
 /// The value has been made to fit `sql_type`, so no cast here loses anything.
