@@ -47,13 +47,18 @@ pub struct SqlError {
 fn message_fault(number: u32, text: &str) -> Option<FaultKind> {
     Some(match number {
         2601 | 2627 => FaultKind::DuplicateKey,
-        547 => FaultKind::Constraint,
+        513 | 547 => FaultKind::Constraint,
         515 => FaultKind::MissingValue,
         // An exhausted identity is an overflow too, but no message's doing.
         8115 if text.contains("IDENTITY") || text.contains("sequence") => return None,
-        // Length, conversion and overflow; the size of a row or key; XML and its schemas; JSON.
-        220 | 232 | 241 | 242 | 244 | 245 | 248 | 2628 | 8114 | 8115 | 8152 | 511 | 1946 => FaultKind::Rejected,
-        6908 | 6926 | 6937 | 6965 | 9400..=9499 | 13609 => FaultKind::Rejected,
+        // Length, conversion and overflow; the size of a row or key.
+        220 | 232 | 235 | 241 | 242 | 244 | 245 | 248 | 293 | 2628 | 8114 | 8115 | 8152 | 8169 => FaultKind::Rejected,
+        511 | 576 | 1946 => FaultKind::Rejected,
+        // What a computed column, a check or a trigger cannot work out from the row: dates, lengths and arithmetic.
+        289 | 517 | 535..=537 | 3623 | 8134 => FaultKind::Rejected,
+        // XML and its schemas; JSON.
+        6335 | 6901..=6999 | 9400..=9499 => FaultKind::Rejected,
+        13606 | 13608 | 13609 | 13621 | 13623..=13625 | 13644..=13649 => FaultKind::Rejected,
         // Babelfish's number for an error that has none.
         33_557_097 => return None,
         // A trigger's ROLLBACK, THROW or RAISERROR.
@@ -61,6 +66,16 @@ fn message_fault(number: u32, text: &str) -> Option<FaultKind> {
         _ => return None,
     })
 }
+
+/// A trigger's `CATCH` may raise any error again as 50000, and only the text then says what it was.
+const RAISED_AGAIN: [(u32, &str); 6] = [
+    (1205, "has been chosen as the deadlock victim"),
+    (1222, "Lock request time out period exceeded"),
+    (1105, "Could not allocate space for object"),
+    (9002, "The transaction log for database"),
+    (229, "permission was denied on the object"),
+    (208, "Invalid object name"),
+];
 
 /// Restarts, failovers, throttling, and the conflicts of memory-optimized tables.
 const TRANSIENT: &[u32] = &[
@@ -92,6 +107,7 @@ fn known(number: u32) -> Option<(Blame, Cause, &'static str)> {
         102 | 156 | 195 | 207 | 208 | 4121 | 4816 => {
             (Setup, Cause::Schema, "Restore the table or column, or change the route to match")
         }
+        41368 => (Setup, Cause::Schema, "Set the database's MEMORY_OPTIMIZED_ELEVATE_TO_SNAPSHOT to ON"),
         8115 | 11728 => (Server, Cause::Identity, "Widen or reseed the identity column or sequence"),
         1101 | 1105 | 9002 | 40544 => (Server, Cause::Full, "Free space in the database or its log"),
         976 | 978 | 983 | 3906 => {
@@ -108,6 +124,10 @@ impl SqlError {
     }
 
     pub(super) fn from_server(stage: Stage, number: u32, said: &str) -> Self {
+        if let Some((number, words)) = RAISED_AGAIN.iter().find(|(_, words)| number >= 50_000 && said.contains(words)) {
+            let original = Self::from_server(stage, *number, &format!("a trigger passed on the error {words:?}"));
+            return Self { detail: said.into(), ..original };
+        }
         let (blame, cause, text) = match (stage, message_fault(number, said), known(number)) {
             (Stage::Rows, Some(kind), _) => {
                 (Blame::Message(kind), Cause::Message, format!("the server refused a row with error {number}"))
@@ -167,8 +187,10 @@ impl SqlError {
         self.number == Some(4060)
     }
 
+    /// The quotes round the name depend on the login's language.
     pub fn breaks_constraint(&self, name: &str) -> bool {
-        self.number == Some(547) && self.detail.contains(&format!("\"{name}\""))
+        let quoted = |(open, close)| self.detail.contains(&format!("{open}{name}{close}"));
+        self.number == Some(547) && [("\"", "\""), ("'", "'"), ("“", "”"), ("« ", " »")].into_iter().any(quoted)
     }
 
     pub(super) fn is_duplicate_key(&self) -> bool {
@@ -211,6 +233,26 @@ mod tests {
             blame(Stage::Rows, 8115, "Arithmetic overflow error converting IDENTITY to data type int."),
             Blame::Server
         );
+    }
+
+    #[test]
+    fn a_passing_fault_that_a_trigger_raises_again_is_still_no_messages() {
+        let raised = |text| SqlError::from_server(Stage::Rows, 50_000, text);
+        let blocked = raised("Audit of (private) failed: Lock request time out period exceeded.");
+        assert_eq!((blocked.blame, blocked.cause), (Blame::Server, Cause::LockTimeout));
+        assert!(!blocked.to_string().contains("private"));
+        let victim = "Transaction (Process ID 61) was deadlocked on lock resources with another process and has been \
+                      chosen as the deadlock victim. Rerun the transaction.";
+        assert_eq!(raised(victim).blame, Blame::Deadlock);
+        assert_eq!(raised("The customer is closed.").blame, Blame::Message(FaultKind::Rejected));
+    }
+
+    #[test]
+    fn a_broken_constraint_is_known_by_its_whole_name_in_any_language() {
+        let breaks = |text, name| SqlError::from_server(Stage::Rows, 547, text).breaks_constraint(name);
+        assert!(breaks(r#"conflicted with the FOREIGN KEY constraint "FK_Order"."#, "FK_Order"));
+        assert!(breaks("en conflicto con la restricción FOREIGN KEY 'FK_Order'.", "FK_Order"));
+        assert!(!breaks(r#"conflicted with the FOREIGN KEY constraint "FK_Order2"."#, "FK_Order"));
     }
 
     #[test]
