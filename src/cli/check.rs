@@ -82,7 +82,7 @@ impl Command {
             let target = report.tried(context.target(route).await);
             report.grants(context.database.missing_grants(route, target.as_ref()).await);
             let Some(target) = target else { continue };
-            describe(&target, &report);
+            describe(context, &target, &report);
             let places: Vec<Place> =
                 places.iter().filter(|place| config.route_of(&place.partition.topic) == Some(index)).cloned().collect();
             check_start(context, route, &target, &places, &mut report).await;
@@ -160,7 +160,7 @@ async fn check_start(context: &Context, route: &Route, target: &Target, places: 
     }
 }
 
-fn describe(target: &Target, report: &Report) {
+fn describe(context: &Context, target: &Target, report: &Report) {
     for (index, plan) in target.plan.tables.iter().enumerate() {
         let key: Vec<&str> = plan.key.iter().map(|column| plan.columns[*column].column.name.as_str()).collect();
         let on = if key.is_empty() { String::new() } else { format!(" on {}", key.join(", ")) };
@@ -175,6 +175,12 @@ fn describe(target: &Target, report: &Report) {
             ]
         });
         report.say("", terminal::table(["COLUMN", "TYPE", "FROM", "TAKES", "IF ABSENT"], rows));
+        if let Some(grant) = context.database.grant_for_speed(plan) {
+            report.say(
+                "note",
+                format!("its defaults cannot be read, which is slow where only some rows take one: {grant}"),
+            );
+        }
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Table {
     /// Reading it gives us masks instead of some of its values.
     pub is_masked: bool,
     pub is_memory_optimized: bool,
-    /// A constraint, trigger or history table would notice a row's values even if they were overwritten at once.
+    /// A constraint, trigger, history or change capture would notice a row's values even if they were overwritten at once.
     pub sees_every_change: bool,
 }
 
@@ -55,7 +55,7 @@ impl Column {
 pub enum Role {
     Ordinary,
     Identity,
-    /// Computed, rowversion, a period column or a column set.
+    /// Computed, rowversion, a period or ledger column, a column set, or a graph node's ID.
     Derived,
 }
 
@@ -70,6 +70,11 @@ pub enum Default {
 impl Default {
     pub fn calls(&self, function: &str) -> bool {
         matches!(self, Self::Expression(text) if text.trim_matches(['(', ')']).eq_ignore_ascii_case(function))
+    }
+
+    pub fn may_be_sequence(&self) -> bool {
+        matches!(self, Self::Expression(text) if text.to_lowercase().contains("next value for"))
+            || *self == Self::Hidden
     }
 
     /// Whether it is certainly one number or one text.

@@ -4,7 +4,7 @@ use super::error::Stage;
 use super::layout::{column_needs_staging, table_needs_staging};
 use super::{Database, SqlError, Target, tsql};
 use crate::config::Route;
-use crate::map::{ColumnPlan, Default};
+use crate::map::{ColumnPlan, Default, TablePlan};
 
 const BOOKKEEPING: [(&str, &[&str]); 3] = [
     ("kafka2mssql.schema_versions", &["SELECT"]),
@@ -53,15 +53,27 @@ impl Database {
     pub async fn missing_grants(&self, route: &Route, target: Option<&Target>) -> Result<Vec<String>, SqlError> {
         let mut grants = Vec::new();
         for (index, table) in route.tables.iter().enumerate() {
-            let mut columns = target.iter().flat_map(|target| &target.plan.tables[index].columns);
-            let keeps_identity = columns.any(ColumnPlan::keeps_identity);
-            let mut permissions = tsql::books::permissions(route, table);
-            permissions.extend(keeps_identity.then_some("ALTER"));
-            if self.has_table(&table.name).await? {
-                grants.extend(self.missing_grant(&table.name, permissions).await?);
+            let (mut name, mut permissions) = (table.name.clone(), tsql::books::permissions(route, table));
+            if let Some(Target { plan, stamps, .. }) = target {
+                let plan = &plan.tables[index];
+                permissions.extend(plan.columns.iter().any(ColumnPlan::keeps_identity).then_some("ALTER"));
+                // A grant on a synonym is not one on the table, which is what we write to.
+                if stamps[index].synonym.is_some() {
+                    name = tsql::table_name(&plan.table);
+                }
+            }
+            if self.has_table(&name).await? {
+                grants.extend(self.missing_grant(&name, permissions).await?);
             }
         }
         Ok(grants)
+    }
+
+    /// The `GRANT` that would let rows with and without a column's default share a statement.
+    pub fn grant_for_speed(&self, plan: &TablePlan) -> Option<String> {
+        let is_hidden = |plan: &ColumnPlan| plan.fill.is_from_message() && plan.column.default == Default::Hidden;
+        let grant = || tsql::books::grant(&["VIEW DEFINITION"], &tsql::table_name(&plan.table), self.user());
+        plan.columns.iter().any(is_hidden).then(grant)
     }
 
     async fn missing_grant(&self, table: &str, permissions: Vec<&str>) -> Result<Option<String>, SqlError> {

@@ -84,13 +84,14 @@ async fn read_table(session: &mut Session, name: &str) -> Result<(Table, Stamp),
         synonyms.first_mut().map_or((None, name.into()), |found| (Some(found.integer()), found.text()));
     let mut found = session.query(Stage::Own, tsql::catalog::TABLE, &[base.as_str().into()]).await?;
     let Some(found) = found.first_mut() else {
+        let name = if synonym.is_some() { format!("{base}, for which {name} is a synonym,") } else { base };
         return Err(unusable(format!(
             "table {name} is not in this database, or we have no permission on it. Check its `name`, and GRANT SELECT, INSERT \
              on it. A view or another database's table cannot be a target"
         )));
     };
     let mut table = Table { id: found.integer() as i32, schema: found.text(), name: found.text(), ..Table::default() };
-    let (modified, is_temporal) = (found.text(), found.flag());
+    let (modified, is_captured) = (found.text(), found.flag());
     table.is_memory_optimized = found.flag();
     // The shape comes first, so that a change during this reading shows as one afterwards.
     let shape = session.shape(&tsql::table_name(&table)).await?;
@@ -131,7 +132,7 @@ async fn read_table(session: &mut Session, name: &str) -> Result<(Table, Stamp),
         }
     }
     let mut rules = ask(session, &tsql::catalog::rules(table.id)).await?;
-    let [triggers, checks, references, masks] = [(); 4].map(|()| rules.first_mut().map_or(0, Record::integer));
+    let [triggers, checks, references, history, masks] = [(); 5].map(|()| rules.first_mut().map_or(0, Record::integer));
     table.has_triggers = triggers > 0;
     table.diverts_inserts =
         table.has_triggers && !ask(session, &tsql::catalog::instead_of_insert_triggers(table.id)).await?.is_empty();
@@ -140,9 +141,9 @@ async fn read_table(session: &mut Session, name: &str) -> Result<(Table, Stamp),
         let mut may_unmask = session.query(Stage::Own, tsql::catalog::MAY_UNMASK, &[name.as_str().into()]).await?;
         table.is_masked = !may_unmask.first_mut().is_some_and(Record::flag);
     }
-    let has_rules = triggers + checks + references > 0;
+    let has_rules = triggers + checks + references + history > 0;
     let is_parsed = table.columns.iter().any(|column| matches!(column.sql_type, SqlType::Xml | SqlType::Json));
-    table.sees_every_change = has_rules || is_temporal || is_parsed || !table.foreign_keys.is_empty();
+    table.sees_every_change = has_rules || is_captured || is_parsed || !table.foreign_keys.is_empty();
     let stamp = Stamp { table: table.id, synonym, modified, guards: triggers + table.foreign_keys.len() as i64, shape };
     Ok((table, stamp))
 }
@@ -153,7 +154,7 @@ fn column(mut record: Record) -> Column {
     let (bytes, precision, scale) = (record.integer(), record.integer() as u8, record.integer() as u8);
     let (is_nullable, is_identity, has_default, is_encrypted) =
         (record.flag(), record.flag(), record.flag(), record.flag());
-    let is_derived = [record.flag(), record.flag(), record.flag()].contains(&true);
+    let is_derived = [(); 4].map(|()| record.flag()).contains(&true) || name.starts_with("$node_id_");
     let (collation, code_page) = (record.maybe_text(), record.maybe_integer().map(|code_page| code_page as u32));
 
     // Some built-in types, such as `vector`, are stored as another one, and must not be taken for it.

@@ -126,14 +126,15 @@ pub(super) fn is_long(value: &Value<'_>) -> bool {
     }
 }
 
-/// The default as it can stand in a `CASE`, unless it is unreadable or not allowed there.
+/// The default as it can stand in a `CASE`, unless it is unreadable or not allowed there. A user's function would need a
+/// permission that the table's own call of it does not.
 pub(super) fn inline_default(plan: &ColumnPlan) -> Option<&str> {
     match &plan.column.default {
         Default::None => Some("NULL"),
         Default::Hidden => None,
         Default::Expression(text) => {
             let lower = text.to_lowercase();
-            (!lower.contains("newsequentialid") && !lower.contains("next value for")).then_some(text)
+            (!["newsequentialid", "next value for", "].["].iter().any(|part| lower.contains(part))).then_some(text)
         }
     }
 }

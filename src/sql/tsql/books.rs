@@ -14,7 +14,8 @@ pub(in crate::sql) const LOCK_SCHEMA: &str = "
     IF @result < 0 THROW 50000, 'Another instance is migrating the schema.', 1;";
 
 pub(in crate::sql) const CHECKPOINTS: &str = "
-    SELECT topic, kafka_partition, id, token, topic_id, next_offset, leader_epoch, written_ahead, parked_in_a_row
+    SELECT topic, kafka_partition, id, token, CAST(topic_id AS nvarchar(36)), next_offset, leader_epoch,
+           CAST(written_ahead AS nvarchar(max)), parked_in_a_row
     FROM kafka2mssql.checkpoints WHERE consumer_group = @P1;";
 
 fn durable_commit(delays_durability: bool) -> String {

@@ -17,7 +17,7 @@ pub(in crate::sql) const MAY_UNMASK: &str = "
 
 /// An ID from another database could be that of some table in this one.
 pub(in crate::sql) const TABLE: &str = "
-    SELECT object_id, SCHEMA_NAME(schema_id), name, CONVERT(varchar(23), modify_date, 126), temporal_type,
+    SELECT object_id, SCHEMA_NAME(schema_id), name, CONVERT(nvarchar(23), modify_date, 126), is_tracked_by_cdc,
            is_memory_optimized
     FROM sys.tables
     WHERE object_id = OBJECT_ID(@P1) AND COALESCE(PARSENAME(@P1, 3), DB_NAME()) = DB_NAME();";
@@ -26,7 +26,7 @@ pub(in crate::sql) fn columns(table: i32) -> String {
     format!(
         "SELECT c.column_id, c.name, TYPE_NAME(c.user_type_id), TYPE_NAME(c.system_type_id), COALESCE(t.is_user_defined, 1),
                 c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.default_object_id, c.encryption_type,
-                c.is_computed, c.generated_always_type, c.is_column_set,
+                c.is_computed, c.generated_always_type, c.is_column_set, c.is_hidden,
                 c.collation_name, CAST(COLLATIONPROPERTY(c.collation_name, 'CodePage') AS int)
          FROM sys.columns AS c LEFT JOIN sys.types AS t ON t.user_type_id = c.user_type_id
          WHERE c.object_id = {table}
@@ -55,12 +55,13 @@ pub(in crate::sql) fn foreign_keys(table: i32) -> String {
     )
 }
 
-/// How many triggers, checks, incoming foreign keys and masked columns it has.
+/// How many triggers, checks, incoming foreign keys, columns for a history or a ledger, and masked columns it has.
 pub(in crate::sql) fn rules(table: i32) -> String {
     format!(
         "SELECT (SELECT COUNT(*) FROM sys.triggers WHERE parent_id = {table}),
                 (SELECT COUNT(*) FROM sys.check_constraints WHERE parent_object_id = {table}),
                 (SELECT COUNT(*) FROM sys.foreign_key_columns WHERE referenced_object_id = {table}),
+                (SELECT COUNT(*) FROM sys.columns WHERE object_id = {table} AND generated_always_type <> 0),
                 (SELECT COUNT(*) FROM sys.columns WHERE object_id = {table} AND is_masked = 1);"
     )
 }

@@ -115,8 +115,8 @@ pub(super) fn is_new(root: &Staged<'_>) -> String {
     let (plan, rows) =
         (root.plan, format!("FROM {} AS t {LOCKS} WHERE {}", table_name(&root.plan.table), matches(root)));
     // The first form makes the server look each key up, where it might read and lock the whole table. With no index
-    // on the key, it would read the table once for each row.
-    match plan.key == plan.table.primary_key {
+    // on the key, it would read the table once for each row. A default that draws on a sequence forbids `TOP`.
+    match plan.key == plan.table.primary_key && !plan.columns.iter().any(|plan| plan.column.default.may_be_sequence()) {
         true => format!("(SELECT TOP 1 1 {rows}) IS NULL"),
         false => format!("NOT EXISTS (SELECT 1 {rows})"),
     }

@@ -55,8 +55,8 @@ pub(in crate::sql) fn count(filter: &Filter) -> String {
 
 pub(in crate::sql) fn list(filter: &Filter, after: i64, most: usize) -> String {
     format!(
-        "SELECT TOP {most} id, topic, kafka_partition, kafka_offset, CONVERT(varchar(19), parked_at, 126), kind, reason,
-                DATALENGTH(message_value)
+        "SELECT TOP {most} id, topic, kafka_partition, kafka_offset, CONVERT(nvarchar(19), parked_at, 126),
+                CAST(kind AS nvarchar(30)), reason, DATALENGTH(message_value)
          {} AND id > {after} ORDER BY id;",
         matching(filter)
     )

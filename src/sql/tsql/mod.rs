@@ -1,5 +1,5 @@
 //! All of the T-SQL, apart from the migrations. Names from the catalog are quoted here, and a message's text never
-//! comes here at all.
+//! comes here at all. Results have their text as `nvarchar`, since the driver cannot read every code page.
 
 pub(super) mod books;
 pub(super) mod catalog;

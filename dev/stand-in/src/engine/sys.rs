@@ -37,7 +37,7 @@ pub fn system_view(name: &str, catalog: &Catalog) -> Result<(Vec<Field>, Vec<Row
         "schemas" => ("schema_id int, name sysname", catalog.schemas.iter().map(|(id, name)| row![id, name]).collect()),
         "objects" | "tables" => (
             "object_id int, name sysname, schema_id int, parent_object_id int, type char(2), modify_date \
-             datetime, temporal_type tinyint, is_memory_optimized bit",
+             datetime, is_tracked_by_cdc bit, is_memory_optimized bit",
             (tables().flat_map(Table::objects).filter(|object| name == "objects" || object.id == object.table.id))
                 .map(|object| {
                     let (table, parent) =
@@ -49,7 +49,7 @@ pub fn system_view(name: &str, catalog: &Catalog) -> Result<(Vec<Field>, Vec<Row
                         parent,
                         object.kind,
                         table.modified,
-                        0,
+                        false,
                         false
                     ]
                 })
