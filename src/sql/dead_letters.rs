@@ -1,29 +1,18 @@
-//! Messages that could not be stored, kept whole.
+//! Finds, reads and removes the messages that could not be stored.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::driver::Parameter;
 use super::error::Stage;
-use super::pool::Session;
 use super::{Blame, Database, SqlError, tsql};
 use crate::flow::Cause;
 use crate::map::Reason;
-use crate::message::{Chunk, Message, Partition, Stamp};
+use crate::message::{Chunk, Partition, Stamp};
 
-/// A request takes 2,100 parameters at most.
-const LETTERS_IN_A_STATEMENT: usize = 100;
 const PAGE_LETTERS: usize = 2_000;
 const PAGE_BYTES: i64 = 8 << 20;
-
-/// A message on its way into the table.
-#[derive(Clone, Copy)]
-pub struct Letter<'a> {
-    pub message: Message<'a>,
-    pub reason: &'a Reason,
-}
 
 /// Which of a group's dead letters. Each part that is set narrows it.
 #[derive(Clone, Debug, Default)]
@@ -106,30 +95,6 @@ impl DeadLetter {
 
 fn slice(bytes: &Option<Bytes>) -> Option<&[u8]> {
     bytes.as_ref().map(|bytes| &bytes.0[..])
-}
-
-/// Not by bulk load, which refuses a value above 64 KiB.
-pub(super) async fn park(session: &mut Session, group: &str, letters: &[Letter<'_>]) -> Result<(), SqlError> {
-    for letters in letters.chunks(LETTERS_IN_A_STATEMENT) {
-        let mut parameters: Vec<Parameter<'_>> = vec![group.into()];
-        for Letter { message, reason } in letters {
-            let owned = |bytes: &[u8]| Bytes(bytes.to_vec());
-            let headers: Vec<_> = message.headers().map(|(name, value)| (owned(name), value.map(owned))).collect();
-            parameters.extend([
-                (*message.partition().topic).into(),
-                i64::from(message.partition().index).into(),
-                message.offset().into(),
-                Parameter::Integer(message.timestamp()),
-                Parameter::Bytes(message.key().unwrap_or_default().into()),
-                Parameter::Bytes(message.value().unwrap_or_default().into()),
-                Parameter::Text(serde_json::json!(headers).to_string().into()),
-                reason.kind.name().into(),
-                reason.text.as_str().into(),
-            ]);
-        }
-        session.query(Stage::DeadLetters, &tsql::letters::park(letters), &parameters).await?;
-    }
-    Ok(())
 }
 
 impl Database {

@@ -146,7 +146,7 @@ impl SqlError {
 
     pub(super) fn from_driver(stage: Stage, said: String) -> Self {
         let text =
-            if stage == Stage::Rows { format!("the driver failed during a load. {WITHHELD}") } else { said.clone() };
+            if stage != Stage::Own { format!("the driver failed during a load. {WITHHELD}") } else { said.clone() };
         Self { detail: said, ..Self::new(Blame::Server, Cause::Driver, text) }
     }
 

@@ -206,7 +206,9 @@ async fn load_directly(
     let columns: Vec<_> = layout.columns().map(|column| (column, plan.columns[column].column.sql_type)).collect();
     let names: Vec<_> = layout.columns().map(|column| tsql::quoted(&plan.columns[column].column.name)).collect();
     session
-        .bulk_load(&tsql::table_name(&plan.table), &names, rows(entries), |row, out| push_values(row, &columns, out))
+        .bulk_load(Stage::Rows, &tsql::table_name(&plan.table), &names, rows(entries), |row, out| {
+            push_values(row, &columns, out)
+        })
         .await
 }
 
@@ -240,18 +242,16 @@ async fn load_staging<'a>(
         }
         push_values(row, &columns, out);
     };
-    session.bulk_load(&staged.name, &staged.loaded_columns(), entries.iter().copied().enumerate(), fill).await?;
+    session
+        .bulk_load(Stage::Rows, &staged.name, &staged.loaded_columns(), entries.iter().copied().enumerate(), fill)
+        .await?;
 
     // Values that are too long for a bulk load went as NULL, and follow as parameters.
     let suspects = rows(entries).enumerate().filter(|(_, row)| row.may_exceed(LONGEST_BULK_VALUE));
     let long = suspects
         .flat_map(|(seq, row)| row.values().filter(|(_, value)| layout::is_long(value)).map(move |long| (seq, long)));
     let (places, values): (Vec<_>, Vec<_>) = long
-        .filter_map(|(seq, (column, value))| match value {
-            Value::Text(text) => Some(((seq, column), Parameter::Text(text))),
-            Value::Bytes(bytes) => Some(((seq, column), Parameter::Bytes(bytes))),
-            _ => None,
-        })
+        .map(|(seq, (column, value))| ((seq, column), Parameter::new(value, plan.columns[column].column.sql_type)))
         .unzip();
     for (places, values) in places.chunks(LONG_VALUES_IN_A_REQUEST).zip(values.chunks(LONG_VALUES_IN_A_REQUEST)) {
         session.query(Stage::Rows, &staged.fill_in(places), values).await?;

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 
 use super::error::Stage;
 use super::pool::Session;
-use super::{Blame, Database, Letter, Load, SqlError, Target, dead_letters, tsql};
+use super::{Blame, Database, Letter, Load, SqlError, Target, parking, tsql};
 use crate::flow::{Cause, Checkpoint, Progress, Swap};
 
 /// Dropping it closes its connection, and so rolls it back.
@@ -58,7 +58,7 @@ impl Database {
 
 impl Transaction<'_> {
     pub async fn park(self, group: &str, letters: &[Letter<'_>]) -> Result<Self, SqlError> {
-        self.step(async |session| dead_letters::park(session, group, letters).await).await
+        self.step(async |session| parking::park(session, group, letters).await).await
     }
 
     /// Loses the race if any of these dead letters is gone already.

@@ -76,6 +76,26 @@ fn what_is_not_json_or_matches_no_column_is_parked_byte_for_byte() {
 
 #[test]
 #[ignore = "needs Kafka: run `cargo xtask test`"]
+fn a_long_run_of_letters_of_all_sizes_is_kept_whole_in_order_and_dated() {
+    let (rig, config) = table_rig("N int", "");
+    let value = |nth: usize| vec![0xFF; if nth == 100 { 70_000 } else { nth }];
+    let key = |nth: usize| (!nth.is_multiple_of(3)).then(|| vec![0xFE; nth % 2]);
+    let message =
+        |nth| key(nth).into_iter().fold(Message::new(value(nth)).header("nth", format!("é{nth}")), Message::key);
+    rig.topic.produce((0..200).map(message));
+
+    rig.catch_up(&rig.config("max_parked_in_a_row = 200\n[[route.table]]\nname = 'dbo.T'"));
+
+    let letters = rig.db.dead_letters().into_iter().map(|letter| (letter.key, letter.value, letter.headers));
+    assert!(letters.eq((0..200).map(|nth| (key(nth), Some(value(nth)), format!(r#"[["nth","é{nth}"]]"#)))));
+    let offsets = rig.db.sql("SELECT kafka_offset FROM kafka2mssql.dead_letters ORDER BY id");
+    assert!(offsets.into_iter().eq((0..200).map(|offset| offset.to_string())));
+    let recent = ["dead-letters", "list", "--since", "10min", "--until", "0s", "--kind", "malformed"];
+    rig.command(&recent, &config).run().expect_code(0).expect_mention("of 200 dead letters");
+}
+
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
 fn a_message_that_is_bad_for_one_table_leaves_no_row_in_any() {
     let (rig, config) = table_rig("N int", "[[route.table]]\nname = 'dbo.Parts'\nrows = '$.parts'");
     rig.db.sql("CREATE TABLE dbo.Parts (Size int)");

@@ -30,6 +30,16 @@ pub enum Value<'a> {
     Moment(Moment),
 }
 
+impl Value<'_> {
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            Self::Bytes(bytes) => Value::Bytes(Cow::Borrowed(bytes)),
+            plain => plain.clone(),
+        }
+    }
+}
+
 /// What is wrong with a value, without the value.
 pub(super) type Problem = &'static str;
 

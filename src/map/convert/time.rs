@@ -43,6 +43,14 @@ impl Moment {
     pub const DAY_OF_1900: i32 = 693_595;
 }
 
+impl From<Timestamp> for Moment {
+    fn from(instant: Timestamp) -> Self {
+        let Reading { seconds, nanos, .. } = Reading::of(jiff::tz::Offset::UTC.to_datetime(instant), None);
+        let (day, second) = split(seconds);
+        Self { day: day as i32, tick: ticks(second, nanos, 7, true) as u64, offset: 0 }
+    }
+}
+
 /// What a clock showed, counted from 1970, and how far east of UTC it was, if that is known.
 #[derive(Clone, Copy)]
 struct Reading {

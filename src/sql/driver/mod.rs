@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tiberius::error::Error;
-use tiberius::{Client, ColumnData, SqlBrowser, SqlBulkCopyOption, TokenRow};
+use tiberius::{Client, SqlBrowser, SqlBulkCopyOption, TokenRow};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 pub(super) use address::Address;
-pub(super) use wire::{LONGEST_BULK_VALUE, Parameter, Record, loads_directly};
+pub(super) use wire::{LONGEST_BULK_VALUE, Parameter, Record, encodes, loads_directly};
 
 use super::error::{Blame, SqlError, Stage};
 use crate::flow::Cause;
@@ -59,8 +59,7 @@ impl Connection {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Record>, SqlError> {
-        let parameters: Vec<ColumnData<'_>> = parameters.iter().map(Parameter::encode).collect();
-        let parameters: Vec<_> = parameters.iter().map(|parameter| parameter as &dyn tiberius::ToSql).collect();
+        let parameters: Vec<_> = parameters.iter().map(|parameter| &parameter.0 as &dyn tiberius::ToSql).collect();
         self.request(stage, async |client| Ok(records(client.query(sql, &parameters).await?.into_results().await?)))
             .await
     }
@@ -77,15 +76,16 @@ impl Connection {
     /// Names come quoted. A NULL or a column left out takes the column's default.
     pub async fn bulk_load<'a, R>(
         &mut self,
+        stage: Stage,
         table: &str,
-        columns: &[String],
+        columns: &[impl AsRef<str>],
         rows: impl Iterator<Item = R>,
         fill: impl Fn(R, &mut BulkRow<'a>),
     ) -> Result<(), SqlError> {
-        let columns: Vec<&str> = columns.iter().map(String::as_str).collect();
+        let columns: Vec<&str> = columns.iter().map(AsRef::as_ref).collect();
         // Without these the server skips constraints and triggers, and marks the constraints untrusted.
         let options = SqlBulkCopyOption::CheckConstraints | SqlBulkCopyOption::FireTriggers;
-        let loaded = self.request(Stage::Rows, async |client| {
+        let loaded = self.request(stage, async |client| {
             let mut load = client.bulk_insert_with_options(table, &columns, options, &[]).await?;
             for source in rows {
                 let mut row = BulkRow(TokenRow::with_capacity(columns.len()));

@@ -95,31 +95,23 @@ fn null(sql_type: SqlType) -> ColumnData<'static> {
 }
 
 #[derive(Clone)]
-pub(in crate::sql) enum Parameter<'a> {
-    Integer(Option<i64>),
-    Text(Cow<'a, str>),
-    Bytes(Cow<'a, [u8]>),
+pub(in crate::sql) struct Parameter<'a>(pub(super) ColumnData<'a>);
+
+impl<'a> Parameter<'a> {
+    pub fn new(value: Value<'a>, sql_type: SqlType) -> Self {
+        Self(encode(value, sql_type))
+    }
 }
 
 impl<'a> From<&'a str> for Parameter<'a> {
     fn from(text: &'a str) -> Self {
-        Self::Text(text.into())
+        Self(ColumnData::String(Some(text.into())))
     }
 }
 
 impl From<i64> for Parameter<'_> {
     fn from(number: i64) -> Self {
-        Self::Integer(Some(number))
-    }
-}
-
-impl Parameter<'_> {
-    pub(super) fn encode(&self) -> ColumnData<'_> {
-        match self {
-            Self::Integer(number) => ColumnData::I64(*number),
-            Self::Text(text) => ColumnData::String(Some(Cow::Borrowed(text))),
-            Self::Bytes(bytes) => ColumnData::Binary(Some(Cow::Borrowed(bytes))),
-        }
+        Self(ColumnData::I64(Some(number)))
     }
 }
 

@@ -23,7 +23,7 @@ fn durable_commit(delays_durability: bool) -> String {
 }
 
 /// The server can end a transaction without the driver's knowing, and each later statement would then commit alone.
-pub(super) fn require_transaction() -> String {
+pub(in crate::sql) fn require_transaction() -> String {
     format!("IF @@TRANCOUNT <> 1 THROW {NO_TRANSACTION}, 'The transaction is no longer open.', 1;")
 }
 

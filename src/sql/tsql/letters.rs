@@ -2,7 +2,10 @@
 
 use super::books::require_transaction;
 use super::{LOST_RACE, joined};
-use crate::sql::{Filter, Letter};
+use crate::map::Value;
+use crate::sql::Filter;
+
+pub(in crate::sql) const TABLE: &str = "kafka2mssql.dead_letters";
 
 pub(in crate::sql) const COUNT_BY_PARTITION: &str = "
     SELECT topic, kafka_partition, COUNT_BIG(*) FROM kafka2mssql.dead_letters
@@ -11,22 +14,15 @@ pub(in crate::sql) const COUNT_BY_PARTITION: &str = "
 pub(in crate::sql) const RESTATE: &str =
     "UPDATE kafka2mssql.dead_letters SET kind = @P2, reason = @P3 WHERE id = @P1; SELECT @@ROWCOUNT;";
 
-/// The first parameter is the group, and each letter has nine more.
-pub(in crate::sql) fn park(letters: &[Letter<'_>]) -> String {
-    let rows = letters.iter().enumerate().map(|(letter, Letter { message, .. })| {
-        // tiberius sends a NULL binary parameter with no type, which not every server takes.
-        let is_null = |nth| (nth == 4 && message.key().is_none()) || (nth == 5 && message.value().is_none());
-        let values = (0..9).map(|nth| if is_null(nth) { "NULL".into() } else { format!("@P{}", 2 + letter * 9 + nth) });
-        format!("(@P1, {}, SYSUTCDATETIME())", joined(values, ", "))
-    });
-    format!(
-        "{}
-         INSERT INTO kafka2mssql.dead_letters (consumer_group, topic, kafka_partition, kafka_offset, kafka_timestamp,
-             message_key, message_value, headers, kind, reason, parked_at)
-         VALUES {};",
-        require_transaction(),
-        joined(rows, ", ")
-    )
+/// Each value that is not NULL is a parameter.
+pub(in crate::sql) fn park<'a>(columns: &[&str], rows: impl Iterator<Item = &'a [Value<'a>]>) -> String {
+    let mut parameters = 0;
+    let mut place = |value: &Value<'_>| {
+        parameters += usize::from(*value != Value::Null);
+        if *value == Value::Null { "NULL".into() } else { format!("@P{parameters}") }
+    };
+    let rows = joined(rows.map(|row| format!("({})", joined(row.iter().map(&mut place), ", "))), ", ");
+    format!("{}\nINSERT INTO {TABLE} ({}) VALUES {rows};", require_transaction(), columns.join(", "))
 }
 
 fn id_list(ids: &[i64]) -> String {
