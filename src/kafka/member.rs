@@ -7,6 +7,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
@@ -107,6 +109,13 @@ fn poll(consumer: &BaseConsumer<Context>) {
 }
 
 impl ClientContext for Context {
+    /// librdkafka repeats its complaint at each try to reach a broker that is down.
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        if matches!(level, RDKafkaLogLevel::Debug) || telemetry::is_news(text) {
+            DefaultClientContext.log(level, facility, text);
+        }
+    }
+
     fn error(&self, _: KafkaError, reason: &str) {
         if telemetry::is_news(reason) {
             warn!("Kafka: {reason}");
