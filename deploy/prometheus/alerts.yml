@@ -31,42 +31,62 @@ groups:
       - alert: Kafka2mssqlFieldsDropped
         expr: >-
           sum by (job, topic) (increase(kafka2mssql_unknown_fields_total[15m])) > 0
-          and sum by (job, topic) (increase(kafka2mssql_unknown_fields_total[1h] offset 15m)) == 0
+          unless sum by (job, topic) (increase(kafka2mssql_unknown_fields_total[1h] offset 15m)) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.topic }} has begun to carry fields that no table uses. The log names them."
 
+      # The gap is the longest since start, so this ends an hour after it last grew.
       - alert: Kafka2mssqlPollGap
-        expr: kafka2mssql_poll_gap_max_seconds / kafka2mssql_poll_gap_limit_seconds > 0.5
+        expr: >-
+          kafka2mssql_poll_gap_max_seconds / kafka2mssql_poll_gap_limit_seconds > 0.5
+          and delta(kafka2mssql_poll_gap_max_seconds[1h]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} once stood still for half of max.poll.interval.ms. Its machine is starved."
+          summary: "{{ $labels.instance }} stood still for half of max.poll.interval.ms. Its machine is starved."
 
       - alert: Kafka2mssqlSkew
         expr: >-
           max by (job, topic) (kafka2mssql_lag_messages) / sum by (job, topic) (kafka2mssql_lag_messages) > 0.8
           and count by (job, topic) (kafka2mssql_lag_messages) > 1
           and max by (job, topic) (kafka2mssql_lag_seconds) > 60
+          unless max by (job, topic) (kafka2mssql_partition_held + kafka2mssql_partition_halted) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
           summary: "One partition has most of the lag of {{ $labels.topic }}. Consider ordered = false."
 
-      # Retention has begun to delete, and four fifths of what it has left is unwritten.
+      # Retention has begun to delete, four fifths of what it has left is unwritten, and we are not catching up.
       - alert: Kafka2mssqlCheckpointNearRetention
         expr: >-
           kafka2mssql_lag_messages > 4 * (kafka2mssql_checkpoint_offset - kafka2mssql_log_start_offset)
           and kafka2mssql_log_start_offset > 0
           and kafka2mssql_lag_seconds > 300
+          and delta(kafka2mssql_lag_messages[15m]) >= 0
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "Retention is close to the checkpoint of {{ $labels.topic }}[{{ $labels.partition }}]. Extend it now."
 
-      # A daemon that is down, or still waiting to start, reports no lag.
-      - alert: Kafka2mssqlNotConsuming
-        expr: absent(kafka2mssql_lag_messages)
+      # A held or halted partition has its own alert.
+      - alert: Kafka2mssqlNotReady
+        expr: >-
+          kafka2mssql_ready == 0
+          unless on (job, instance) (kafka2mssql_partition_held + kafka2mssql_partition_halted > 0)
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No instance of kafka2mssql has a partition.
+          summary: "{{ $labels.instance }} cannot start, or cannot reach Kafka. /readyz gives the cause."
+
+      # A daemon that is down reports no lag, nor does one whose topic is missing. A route that is removed alerts for six hours.
+      - alert: Kafka2mssqlNotConsuming
+        expr: >-
+          (
+            group by (job, topic) (max_over_time(kafka2mssql_messages_total[6h]))
+            unless group by (job, topic) (kafka2mssql_lag_messages)
+          )
+          or on () absent(kafka2mssql_lag_messages)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'No instance reads {{ or $labels.topic "any topic" }}.'

@@ -62,6 +62,7 @@ fn start_at_zero(config: &Config) {
 }
 
 fn record(board: &Board) {
+    metrics::READY.with([]).set(u8::from(board.troubles().is_empty()));
     metrics::BUFFERED.with([]).set(board.buffered_bytes as f64);
     metrics::BUSY_WORKERS.with([]).set(board.busy_workers as f64);
     for status in &board.partitions {

@@ -36,6 +36,7 @@ catalogue! {
     BATCH_ROWS: Histogram "batch_rows" [] "The rows in a transaction.";
     STAGE: Histogram "stage_seconds" ["stage"] "A batch's time in each stage: waiting, decode, load and commit.";
 
+    READY: Gauge "ready" [] "1 while /readyz answers 200.";
     POLL_GAP: Gauge "poll_gap_max_seconds" [] "The longest time between two polls of the consumer group since start.";
     POLL_GAP_LIMIT: Gauge "poll_gap_limit_seconds" [] "The gap at which the group would drop this instance.";
     BUFFERED: Gauge "buffered_bytes" [] "Messages in memory.";

@@ -35,6 +35,7 @@ fn metrics_count_what_was_stored_and_parked() {
         ("kafka2mssql_lag_messages", 0),
         ("kafka2mssql_lag_seconds", 0),
         ("kafka2mssql_buffered_bytes", 0),
+        ("kafka2mssql_ready", 1),
         ("kafka2mssql_poll_gap_limit_seconds", 123),
     ];
     for (name, value) in expected {

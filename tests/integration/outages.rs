@@ -198,10 +198,13 @@ fn a_broker_that_crashes_and_comes_back_loses_and_doubles_nothing() {
     let daemon = rig.start(&config);
     wait_until_done(&rig, 10);
 
+    broker.stop();
+    wait_for("the outage to show", || daemon.metric("kafka2mssql_ready") == Some(0.0));
     broker.restart().unwrap();
     rig.topic.produce(singles(10..20));
 
     wait_until_done(&rig, 20);
-    daemon.stop();
     assert_stored_once(&rig, 0..20);
+    let log = daemon.stop().log();
+    assert!(log.lines().count() < 40, "the outage floods the log: {log}");
 }
