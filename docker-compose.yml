@@ -1,7 +1,9 @@
-# The whole job on one machine: `docker compose up` stores one message of 46,000 records.
+# The whole job on one machine: each `docker compose up` sends and stores one message of 46,000 records.
 #
 # To see the rows:
 #   docker compose exec sqlserver /opt/mssql-tools18/bin/sqlcmd -C -U sa -d shop -Q "SELECT COUNT(*) FROM dbo.OrderLines"
+# To ask the daemon:
+#   docker compose exec kafka2mssql kafka2mssql status
 # To send another message:
 #   docker compose run --rm producer
 # The metrics are at http://127.0.0.1:9464/metrics, and `docker compose down -v` removes everything.

@@ -55,3 +55,21 @@ jobs:
         run: cargo xtask test
         env:
           K2M_TEST_SQL_SERVER: Server=tcp:127.0.0.1,1433;User Id=sa;Password=Only-for-CI-2022;TrustServerCertificate=true
+
+  deployment:
+    name: Dependencies, alert rules and the compose file
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: EmbarkStudios/cargo-deny-action@v2
+      - name: Test the alert rules
+        run: docker compose run --rm --entrypoint promtool prometheus test rules /etc/prometheus/alerts.test.yml
+      - name: Store the demo's message
+        run: |
+          docker compose up --detach
+          timeout 300 sh -c 'until curl -s 127.0.0.1:9464/metrics | grep -q "^kafka2mssql_rows_total.* 46001$"; do sleep 2; done'
+      - if: ${{ failure() }}
+        run: docker compose logs

@@ -4,7 +4,7 @@ metadata:
   name: kafka2mssql
 spec:
   replicas: 2
-  # One held partition makes its pod unready, and the rollout may be the cure, so it must not wait for readiness.
+  # A held or halted partition makes its pod unready. Old pods like that do not stop a rollout, and new ones do.
   strategy:
     type: RollingUpdate
     rollingUpdate: { maxSurge: 1, maxUnavailable: 1 }
@@ -13,7 +13,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/name: kafka2mssql }
-      # Scrape the pods: a Service would drop an unready one just when its metrics matter.
+      # Scrape the pods, by these or by a PodMonitor: a Service would drop an unready one just when its metrics matter.
       annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9464" }
     spec:
       # limits.drain, five seconds to leave the group, and a margin.
@@ -54,4 +54,4 @@ spec:
         - name: config
           configMap: { name: kafka2mssql }
         - name: secret
-          secret: { secretName: kafka2mssql, defaultMode: 288 }
+          secret: { secretName: kafka2mssql, defaultMode: 288 } # 0440

@@ -1,4 +1,4 @@
-# Edit config.toml and the image, make the secret, and apply:
+# Build the Dockerfile and push it. Then edit config.toml and the image below, make the secret, and apply:
 #   kubectl create secret generic kafka2mssql --from-file=password
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
