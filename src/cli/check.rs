@@ -70,14 +70,14 @@ impl Command {
             bail!(ConfigError("--file needs --topic, since there are several routes".into()));
         }
 
-        let due = check_database(context, &mut report).await;
-        let places = check_kafka(context, due == Some(0), &mut report).await;
+        let reach = check_database(context, &mut report).await;
+        let places = check_kafka(context, reach == Some(Reach::Checkpoints), &mut report).await;
         if let Some(registry) = &context.registry
             && report.tried(registry.ping().await).is_some()
         {
             report.say("ok", "the schema registry answers");
         }
-        for (index, route) in config.routes.iter().enumerate().filter(|_| due.is_some()) {
+        for (index, route) in config.routes.iter().enumerate().filter(|_| reach.is_some()) {
             print(format!("\nRoute of {}\n", route.topics.join(", ")))?;
             let target = report.tried(context.target(route).await);
             report.grants(context.database.missing_grants(route, target.as_ref()).await);
@@ -102,19 +102,24 @@ impl Command {
     }
 }
 
-/// Returns how many migrations are due, if the database can be reached.
-async fn check_database(context: &Context, report: &mut Report) -> Option<usize> {
+/// How much of the database the other checks can look at.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Tables,
+    Checkpoints,
+}
+
+async fn check_database(context: &Context, report: &mut Report) -> Option<Reach> {
     let database = &context.database;
     let may_create = report.tried(database.may_create_schema().await)?;
     report.say("ok", format!("logged in to the database at {}", database.label()));
-    let due = report.tried(database.migrations_due().await).unwrap_or(usize::MAX);
+    let Some(due) = report.tried(database.migrations_due().await) else { return Some(Reach::Tables) };
     match due {
         0 => report.grants(database.missing_bookkeeping_grants().await),
-        usize::MAX => {}
         _ if may_create => report.say("ok", "`run` will create or upgrade the schema kafka2mssql"),
         _ => report.problem("the schema kafka2mssql is missing, out of date or not granted to us: have a DBA run what `kafka2mssql migrate --print` gives"),
     }
-    Some(due)
+    Some(if due == 0 { Reach::Checkpoints } else { Reach::Tables })
 }
 
 async fn check_kafka(context: &Context, has_checkpoints: bool, report: &mut Report) -> Vec<Place> {

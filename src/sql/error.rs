@@ -99,11 +99,9 @@ fn known(number: u32) -> Option<(Blame, Cause, &'static str)> {
             (Setup, Cause::Login, "Check the Database of database.connection, and that the login has a user in it")
         }
         40615 => (Setup, Cause::Login, "Allow this machine's address in the server's firewall"),
-        229 | 230 | 262 | 297 | 1088 | 2760 | 15151 | 15247 => (
-            Setup,
-            Cause::Permission,
-            "`kafka2mssql check` names the missing GRANT, and `kafka2mssql migrate --print` gives all",
-        ),
+        229 | 230 | 262 | 297 | 1088 | 2760 | 15151 | 15247 => {
+            (Setup, Cause::Permission, "`kafka2mssql check` names the missing GRANT")
+        }
         102 | 156 | 195 | 207 | 208 | 4121 | 4816 => {
             (Setup, Cause::Schema, "Restore the table or column, or change the route to match")
         }
