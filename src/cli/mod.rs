@@ -4,6 +4,8 @@ mod check;
 mod dead_letters;
 mod init;
 mod offsets;
+mod rehearsal;
+mod report;
 mod run;
 mod status;
 mod survey;

@@ -22,6 +22,7 @@ pub enum Command {
     Show,
     /// Move checkpoints, and so resume a halted partition
     Set {
+        /// The topic whose checkpoints move
         #[arg(long)]
         topic: String,
         /// Without it, all of the topic's partitions

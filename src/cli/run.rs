@@ -23,8 +23,10 @@ impl Command {
         }
         let (bar, started) = (terminal::progress(0, "messages"), Instant::now());
         let show = |left: u64| {
-            bar.set_length(bar.length().unwrap_or(0).max(left));
-            bar.set_position(bar.length().unwrap_or(0) - left);
+            if let total @ 1.. = bar.length().unwrap_or(0).max(left) {
+                bar.set_length(total);
+                bar.set_position(total - left);
+            }
         };
         let outcome = daemon::run(config, Some(&show)).await;
         bar.finish_and_clear();

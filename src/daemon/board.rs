@@ -28,6 +28,8 @@ pub struct Board {
     pub log_starts: BTreeMap<Partition, i64>,
     pub buffered_bytes: usize,
     pub busy_workers: usize,
+    /// How long no worker has been busy, in all.
+    pub idle: Duration,
     /// What keeps us from starting, or from reaching Kafka.
     pub obstacle: Option<String>,
     /// Why we cannot go on at all.
@@ -40,9 +42,8 @@ pub struct Snapshot {
     pub group: String,
     pub obstacle: Option<String>,
     pub partitions: Vec<PartitionSnapshot>,
-    pub buffered_bytes: usize,
-    pub buffer_limit_bytes: usize,
-    /// The workers' time since start.
+    /// Since start: the time with no worker busy, and the workers' time.
+    pub idle_seconds: f64,
     pub decode_seconds: f64,
     pub database_seconds: f64,
 }
@@ -53,6 +54,8 @@ pub struct PartitionSnapshot {
     pub partition: i32,
     pub lag_seconds: f64,
     pub trouble: Option<String>,
+    pub is_halted: bool,
+    pub is_capped: bool,
 }
 
 impl Board {
@@ -68,19 +71,20 @@ impl Board {
         self.obstacle.clone().or(starting).into_iter().chain(partitions).collect()
     }
 
-    pub fn snapshot(&self, group: &str, buffer_limit_bytes: usize) -> Snapshot {
+    pub fn snapshot(&self, group: &str) -> Snapshot {
         let partitions = self.partitions.iter().map(|status| PartitionSnapshot {
             topic: status.partition.topic.to_string(),
             partition: status.partition.index,
             lag_seconds: lag_time(status).as_secs_f64(),
             trouble: trouble(status),
+            is_halted: matches!(status.state, State::Halted(_)),
+            is_capped: status.is_capped,
         });
         Snapshot {
             group: group.into(),
             obstacle: self.obstacle.clone(),
             partitions: partitions.collect(),
-            buffered_bytes: self.buffered_bytes,
-            buffer_limit_bytes,
+            idle_seconds: self.idle.as_secs_f64(),
             decode_seconds: metrics::STAGE.total("decode"),
             database_seconds: metrics::STAGE.total("load") + metrics::STAGE.total("commit"),
         }

@@ -28,6 +28,12 @@ impl Context {
         Decoder::new(&self.config, route, self.registry.clone())
     }
 
+    /// Names a member of the group that is not kafka2mssql, if we can tell that there is one.
+    pub async fn stranger(&self) -> Option<String> {
+        let members = self.cluster.members(&self.config.kafka.group).await.ok()?;
+        members.iter().find_map(|member| member.objection(&self.config.kafka))
+    }
+
     /// Reads the route's tables as they are now.
     pub async fn target(&self, route: &Route) -> Result<Target, SqlError> {
         self.database.target(&self.config, route, self.decoder(route)).await

@@ -18,8 +18,8 @@ pub async fn serve(config: &Config, board: watch::Receiver<Board>) -> anyhow::Re
     metrics::install()?;
     start_at_zero(config);
 
-    let (for_status, group, budget) = (board.clone(), config.kafka.group.clone(), config.limits.buffer.0 as usize);
-    let status = async move || Json(for_status.borrow().snapshot(&group, budget));
+    let (for_status, group) = (board.clone(), config.kafka.group.clone());
+    let status = async move || Json(for_status.borrow().snapshot(&group));
     let (for_health, for_readiness) = (board.clone(), board.clone());
     let health = async move || answer(if for_health.borrow().is_healthy() { Vec::new() } else { vec!["stuck".into()] });
     let readiness = async move || answer(for_readiness.borrow().troubles());

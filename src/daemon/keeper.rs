@@ -12,7 +12,7 @@ use super::pump::Mailbox;
 use super::{Context, seed};
 use crate::config::Start;
 use crate::flow::{Cause, Checkpoint, Event, Hold, Log, ReadRequest, Reading};
-use crate::kafka::{ClusterError, Topic};
+use crate::kafka::{self, ClusterError, Topic};
 use crate::message::Partition;
 use crate::sql::SqlError;
 use crate::telemetry;
@@ -61,7 +61,13 @@ async fn read(context: &Context, may_create: &[Partition]) -> anyhow::Result<BTr
 
 pub(super) async fn watch_topics(context: Arc<Context>, mailbox: Mailbox, board: watch::Sender<Board>) {
     loop {
-        let obstacle = survey(&context, &mailbox).await.err().map(|error| error.to_string());
+        let has_joined = board.borrow().has_joined;
+        let obstacle = match survey(&context, &mailbox).await {
+            Err(error) => Some(error.to_string()),
+            Ok(()) if has_joined => None,
+            // A consumer with another protocol keeps us out of the group.
+            Ok(()) => context.stranger().await,
+        };
         if let Some(text) = obstacle.as_ref().filter(|text| telemetry::is_news(text)) {
             warn!("{text}");
         }
@@ -74,7 +80,7 @@ async fn survey(context: &Context, mailbox: &Mailbox) -> Result<(), ClusterError
     let topics = context.cluster.topics(context.config.topics()).await?;
     for missing in Topic::missing(&topics, context.config.topics()) {
         if telemetry::is_news(missing) {
-            warn!(topic = missing, "the topic does not exist; it will be read once it does");
+            warn!("{}. It will be read once it does", kafka::no_such_topic(missing));
         }
     }
     // One partition with no leader fails this, and must not keep the others from starting.

@@ -25,7 +25,7 @@ use crate::config::Config;
 use crate::sql::SqlError;
 use crate::{flow, telemetry};
 use board::Board;
-pub use board::Snapshot;
+pub use board::{PartitionSnapshot, Snapshot};
 use caught_up::Goal;
 pub use context::{Context, is_setup, random};
 use pump::Pump;
@@ -39,6 +39,7 @@ pub async fn run(config: Config, catching_up: Option<&dyn Fn(u64)>) -> anyhow::R
     let mut stop = std::pin::pin!(async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     });
+    let stopped = || catching_up.map_or(Ok(()), |_| Err(anyhow::anyhow!("it was stopped before it had caught up")));
     let context = Arc::new(Context::new(config)?);
     let board = watch::Sender::new(Board::default());
     let listen = &context.config.http.listen;
@@ -48,7 +49,7 @@ pub async fn run(config: Config, catching_up: Option<&dyn Fn(u64)>) -> anyhow::R
 
     let goal = tokio::select! {
         goal = start(&context, &board, catching_up.is_some()) => goal?,
-        () = &mut stop => return Ok(()),
+        () = &mut stop => return stopped(),
     };
     let pump = Pump::start(&context, board.clone())?;
     tokio::spawn(board::watch_log_starts(context.clone(), board.clone()));
@@ -56,7 +57,7 @@ pub async fn run(config: Config, catching_up: Option<&dyn Fn(u64)>) -> anyhow::R
 
     let mut watched = board.subscribe();
     let outcome = tokio::select! {
-        () = stop => Ok(()),
+        () = stop => stopped(),
         Some(outcome) = async { Some(goal?.reach(&context, board.subscribe(), catching_up?).await) } => outcome,
         ended = async { watched.wait_for(|board| board.ended.is_some()).await.ok()?.ended.clone() } => {
             Err(anyhow::anyhow!("Kafka has ended our membership of the group: {}", ended.unwrap_or_default()))
@@ -92,8 +93,14 @@ async fn start(context: &Context, board: &watch::Sender<Board>, until_caught_up:
 async fn prepare(context: &Context, until_caught_up: bool) -> anyhow::Result<Option<Goal>> {
     let Context { config, database, cluster, targets, .. } = context;
     // The tables come first, so that a wrong database is not given our schema.
-    for route in 0..config.routes.len() {
-        targets.no_older_than(context, route, Duration::ZERO).await?;
+    for (index, route) in config.routes.iter().enumerate() {
+        let target = targets.no_older_than(context, index, Duration::ZERO).await?;
+        // No more than a warning, since grants on single columns may do.
+        for grant in
+            database.missing_grants(route, Some(&target)).await?.iter().filter(|grant| telemetry::is_news(grant))
+        {
+            warn!("a permission is missing, which will hold the route's partitions: {grant}");
+        }
     }
     if database.migrate().await? > 0 {
         info!("brought the schema kafka2mssql up to date");

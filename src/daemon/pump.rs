@@ -94,6 +94,7 @@ impl Pump {
             turns: HashMap::new(),
             runtime: Handle::current(),
             board,
+            idle: Duration::ZERO,
         };
         let thread = thread::Builder::new().name("pump".into()).spawn(move || turning.run(&inbox))?;
         mailbox.thread.get_or_init(|| thread.thread().clone());
@@ -122,6 +123,7 @@ struct Loop {
     turns: HashMap<BatchId, UnboundedSender<Option<Vec<Swap>>>>,
     runtime: Handle,
     board: watch::Sender<Board>,
+    idle: Duration,
 }
 
 impl Loop {
@@ -141,7 +143,9 @@ impl Loop {
                 shown = Some(self.show());
             }
             if is_dry {
+                let parked = Instant::now();
                 thread::park_timeout(TICK);
+                self.idle += parked.elapsed() * u32::from(self.machine.busy_workers() == 0);
             }
         }
     }
@@ -229,7 +233,7 @@ impl Loop {
         self.board.send_modify(|board| {
             (board.updated, board.partitions) = (Some(now), self.machine.statuses(now));
             (board.buffered_bytes, board.busy_workers) = (self.machine.buffered_bytes(), self.machine.busy_workers());
-            board.is_draining = self.machine.is_draining();
+            (board.is_draining, board.idle) = (self.machine.is_draining(), self.idle);
         });
         now
     }

@@ -345,7 +345,7 @@ impl<P> Lane<P> {
         }
     }
 
-    pub fn status(&self, log: &Log, now: Instant) -> Status {
+    pub fn status(&self, log: &Log, is_capped: bool, now: Instant) -> Status {
         let lag = self.lag(log);
         Status {
             partition: self.partition.clone(),
@@ -355,6 +355,7 @@ impl<P> Lane<P> {
             oldest_timestamp: self.oldest_timestamp.filter(|_| lag > 0),
             stuck_for: self.behind_since.filter(|_| lag > 0).map_or(Duration::ZERO, |since| now - since),
             is_busy: self.is_busy(),
+            is_capped,
             has_fetched: self.has_fetched,
         }
     }

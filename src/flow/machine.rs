@@ -133,7 +133,8 @@ impl<P: Clone> Machine<P> {
 
     pub fn statuses(&self, now: Instant) -> Vec<Status> {
         let unknown = Log::default();
-        self.lanes.values().map(|lane| lane.status(self.logs.get(&lane.partition).unwrap_or(&unknown), now)).collect()
+        let log = |lane: &Lane<P>| self.logs.get(&lane.partition).unwrap_or(&unknown);
+        self.lanes.values().map(|lane| lane.status(log(lane), self.paces[lane.route].is_capped, now)).collect()
     }
 
     fn note(&mut self, partition: Partition, log: Log) {

@@ -185,6 +185,8 @@ pub struct Status {
     /// How long there has been lag with no commit.
     pub stuck_for: Duration,
     pub is_busy: bool,
+    /// Its route could go faster than `max_rows_per_second` lets it.
+    pub is_capped: bool,
     /// Kafka has answered from this checkpoint.
     pub has_fetched: bool,
 }

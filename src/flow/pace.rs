@@ -15,12 +15,21 @@ pub(super) struct Pace {
     largest: usize,
     pub rows_per_second: Option<NonZeroU32>,
     pub not_before: Option<Instant>,
+    /// The last batch ended before the next might start.
+    pub is_capped: bool,
     early_batch_wasted_at: Option<Instant>,
 }
 
 impl Pace {
     pub fn new(largest: usize, rows_per_second: Option<NonZeroU32>) -> Self {
-        Self { bytes: FIRST.min(largest), largest, rows_per_second, not_before: None, early_batch_wasted_at: None }
+        Self {
+            bytes: FIRST.min(largest),
+            largest,
+            rows_per_second,
+            not_before: None,
+            is_capped: false,
+            early_batch_wasted_at: None,
+        }
     }
 
     pub fn allows_early_batches(&self, now: Instant) -> bool {
@@ -41,6 +50,7 @@ impl Pace {
         }
         self.not_before =
             self.rows_per_second.map(|rate| started + Duration::from_secs_f64(rows as f64 / f64::from(rate.get())));
+        self.is_capped = self.not_before > Some(now);
     }
 }
 

@@ -56,6 +56,7 @@ pub struct Committed {
 #[derive(Clone, Debug)]
 pub struct GroupMember {
     id: String,
+    client: String,
     host: String,
     pub partitions: Vec<Partition>,
 }
@@ -69,6 +70,21 @@ impl GroupMember {
             &self.id[self.id.floor_char_boundary(self.id.len().saturating_sub(6))..]
         )
     }
+
+    /// If it is some other program. Only the client's name tells, so with a name of the user's choosing we cannot.
+    pub fn objection(&self, kafka: &Kafka) -> Option<String> {
+        (kafka.properties.get("client.id").is_none() && !self.client.contains(settings::CLIENT)).then(|| {
+            let (client, host) = (&self.client, self.host.trim_start_matches('/'));
+            format!(
+                "another consumer, {client:?} on {host}, is in the group {:?}: stop it, or change kafka.group",
+                kafka.group
+            )
+        })
+    }
+}
+
+pub fn no_such_topic(name: &str) -> String {
+    format!("topic {name} does not exist: create it, or correct the route's `topic`")
 }
 
 #[derive(Clone)]
@@ -165,11 +181,13 @@ impl Cluster {
         let group = group.to_owned();
         let members =
             self.ask(move |client| native::describe_group(client, &group, TIMEOUT).map_err(KafkaError::Global)).await?;
-        let members = members.into_iter().map(|native::MemberDescription { id, host, partitions }| GroupMember {
-            id,
-            host,
-            partitions: partitions.iter().map(|(topic, index)| Partition::new(topic, *index)).collect(),
-        });
+        let members =
+            members.into_iter().map(|native::MemberDescription { id, client, host, partitions }| GroupMember {
+                id,
+                client,
+                host,
+                partitions: partitions.iter().map(|(topic, index)| Partition::new(topic, *index)).collect(),
+            });
         Ok(members.collect())
     }
 

@@ -14,7 +14,7 @@ mod native;
 mod sample;
 mod settings;
 
-pub use cluster::{Cluster, ClusterError, Committed, GroupMember, Topic};
+pub use cluster::{Cluster, ClusterError, Committed, GroupMember, Topic, no_such_topic};
 pub use fetcher::Fetcher;
 pub use inbox::{Break, Fetched};
 pub use member::{Member, Membership};

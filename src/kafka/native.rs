@@ -232,6 +232,7 @@ pub(super) fn describe_topics<C: ConsumerContext>(
 
 pub(super) struct MemberDescription {
     pub id: String,
+    pub client: String,
     pub host: String,
     pub partitions: Vec<(String, i32)>,
 }
@@ -257,6 +258,7 @@ pub(super) fn describe_group<C: ConsumerContext>(
             let partitions = list.and_then(|list| slice(list.elems, list.cnt as usize)).unwrap_or_default();
             MemberDescription {
                 id: text(rd_kafka_MemberDescription_consumer_id(member)).into_owned(),
+                client: text(rd_kafka_MemberDescription_client_id(member)).into_owned(),
                 host: text(rd_kafka_MemberDescription_host(member)).into_owned(),
                 partitions: partitions
                     .iter()

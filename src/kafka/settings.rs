@@ -36,8 +36,10 @@ const RESERVED: &[(&str, Option<&str>, &str)] = &[
     ("enable.partition.eof", Some("true"), "the checkpoint could not pass transaction markers"),
 ];
 
+pub(super) const CLIENT: &str = "kafka2mssql";
+
 const DEFAULTS: &[(&str, &str)] = &[
-    ("client.id", "kafka2mssql"),
+    ("client.id", CLIENT),
     // Event Hubs and some firewalls drop a connection that is quiet for four minutes.
     ("socket.keepalive.enable", "true"),
     ("connections.max.idle.ms", "180000"),

@@ -20,9 +20,12 @@ impl Target {
         }
         let written = plan.columns.iter().filter(|column| column.fill.is_from_message());
         let exceptions = written.filter_map(|column| match column_needs_staging(column, self.code_page) {
-            Some(why) => Some(format!("has {} ({why})", column.column.name)),
+            Some(why) => Some(format!("has {} ({why})", tsql::quoted(&column.column.name))),
             None if column.column.default == Default::None => None,
-            None => Some(format!("has {} as NULL or in only some rows (it has a default)", column.column.name)),
+            None => Some(format!(
+                "has {} as NULL or in only some rows (it has a default)",
+                tsql::quoted(&column.column.name)
+            )),
         });
         match exceptions.collect::<Vec<_>>().join(", or ") {
             none if none.is_empty() => "direct bulk load".into(),

@@ -42,14 +42,17 @@ impl Target {
 impl Database {
     pub async fn target(&self, config: &Config, route: &Route, decoder: Decoder) -> Result<Target, SqlError> {
         let (mut tables, mut stamps, mut problems) = (Vec::new(), Vec::new(), Vec::new());
-        let mut code_page = None;
+        // So that one missing table does not hide what is wrong with the others.
+        let (mut found, mut code_page) = (Route { tables: Vec::new(), ..route.clone() }, None);
         for rule in &route.tables {
             let read = self.with(async |session| {
                 code_page = session.code_page;
                 read_table(session, &rule.name).await
             });
             match read.await {
+                Ok(_) if rule.parent().is_some_and(|parent| found.table_named(parent).is_none()) => {}
                 Ok((table, stamp)) => {
+                    found.tables.push(rule.clone());
                     tables.push(table);
                     stamps.push(stamp);
                 }
@@ -57,11 +60,11 @@ impl Database {
                 Err(error) => return Err(error),
             }
         }
-        if !problems.is_empty() {
-            return Err(unusable(problems.join("\n")));
+        match Plan::new(config, &found, decoder, tables) {
+            Ok(plan) if problems.is_empty() => return Ok(Target { plan: Arc::new(plan), stamps, code_page }),
+            planned => problems.extend(planned.err().map(|error| error.0)),
         }
-        let plan = Plan::new(config, route, decoder, tables).map_err(|error| unusable(error.0))?;
-        Ok(Target { plan: Arc::new(plan), stamps, code_page })
+        Err(unusable(problems.join("\n")))
     }
 
     pub async fn has_rows(&self, table: &Table) -> Result<bool, SqlError> {

@@ -3,7 +3,7 @@
 pub mod metrics;
 
 use std::hash::BuildHasher;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -22,9 +22,15 @@ pub fn start_logging(settings: &Log) {
     // No other library is heard: tiberius, for one, logs server errors, which can quote a message.
     let level = settings.level.parse().unwrap_or(Level::INFO);
     let filter = Targets::new().with_target("kafka2mssql", level).with_target("librdkafka", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let is_terminal = std::io::stderr().is_terminal();
+    let writer = move || {
+        // A progress bar may be on the line. It draws itself again below.
+        let _ = is_terminal.then(|| std::io::stderr().write_all(b"\r\x1b[2K"));
+        std::io::stderr()
+    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let lines = match settings.format {
-        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Text => lines.with_ansi(is_terminal).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     // Only a second call fails, and the first one's choice then stands.

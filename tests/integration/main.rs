@@ -4,7 +4,7 @@
 
 mod backpressure;
 mod changes;
-mod commands;
+mod check;
 mod crashes;
 mod database_changes;
 mod dead_letters;
@@ -13,6 +13,7 @@ mod examples;
 mod fencing;
 mod formats;
 mod halts;
+mod init;
 mod keys;
 mod manual;
 mod mapping;
@@ -30,6 +31,7 @@ mod security;
 mod settings;
 mod sharing;
 mod starting_point;
+mod status;
 mod support;
 mod tables;
 mod topic_changes;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rig::stand_in::{Effect, Fault, On, Server};
-use rig::{Broker, wait_for};
+use rig::{Broker, Signal, wait_for};
 
 use crate::support::*;
 
@@ -166,6 +166,20 @@ fn a_dropped_table_holds_its_partition_until_it_is_back() {
     rig.db.sql(NUMBERS);
     wait_until_done(&rig, 10);
     assert_stored_once(&rig, 0..10);
+}
+
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
+fn a_backfill_that_is_stopped_early_fails() {
+    let (rig, config) = numbers_rig(setup());
+    let proxy = rig.proxy();
+    proxy.refuse();
+    let mut backfill = rig.command(&["run", "--until-caught-up"], &config.via(&proxy)).spawn();
+    wait_for_trouble(&backfill, "the database cannot be reached");
+
+    backfill.signal(Signal::TERM);
+
+    backfill.wait().expect_code(1).expect_mention("before it had caught up");
 }
 
 #[test]

@@ -156,9 +156,11 @@ fn a_wrong_password_fails_at_start_and_is_not_shown() {
     let (rig, config) = numbers_rig(setup().stand_in());
     let wrong = rig.db.connection_string().with("password", "nearly-right-3308");
 
-    let log = rig.try_catch_up(&config.connection(&wrong)).expect_code(2).expect_mention("Login failed").log();
+    let log = rig.try_catch_up(&config.clone().connection(&wrong)).expect_code(2).expect_mention("Login failed").log();
 
     assert!(!log.contains("nearly-right"), "{log}");
+    let none = config.connection(&wrong.without("password"));
+    rig.try_catch_up(&none).expect_code(2).expect_mention("it has no password");
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn a_topic_that_appears_later_and_a_partition_that_is_added_are_read_from_their_
     let name = format!("{}-late", rig.topic.name());
     let config = rig.adopt(&format!("[[route]]\ntopic = '{name}'\nstart = 'latest'\n{NUMBERS_ROUTE}"));
     let daemon = rig.start(&config.property("topic.metadata.refresh.interval.ms", 1000).set("database.workers", 1));
-    wait_for("a warning", || daemon.log().contains("the topic does not exist"));
+    wait_for("a warning", || daemon.log().contains("does not exist"));
 
     let topic = rig.kafka.create_topic(&name, 1, &[]);
     topic.produce(singles(0..4));

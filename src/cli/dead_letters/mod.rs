@@ -20,11 +20,13 @@ pub enum Command {
     List {
         #[command(flatten)]
         which: Which,
+        /// Show no more than this many
         #[arg(long, default_value_t = 100)]
         limit: usize,
     },
     /// Show one dead letter whole
     Show {
+        /// As `list` shows it
         id: i64,
         /// Write only the message's value, byte for byte
         #[arg(long)]
@@ -53,8 +55,10 @@ pub enum Command {
     },
     /// Make a dead letter of the message that holds a partition, so that the partition goes on
     Park {
+        /// The topic of the held partition
         #[arg(long)]
         topic: String,
+        /// The held partition
         #[arg(long)]
         partition: i32,
         /// Refuse unless the message is the one at this offset
@@ -68,8 +72,10 @@ pub struct Which {
     /// Only the letter with this ID; give it several times for several
     #[arg(long)]
     id: Vec<i64>,
+    /// Only letters of this topic
     #[arg(long)]
     topic: Option<String>,
+    /// Only letters of this partition
     #[arg(long)]
     partition: Option<i32>,
     /// Parked at or after this time: 2025-03-04T10:00:00Z, or 2h for two hours ago
@@ -78,6 +84,7 @@ pub struct Which {
     /// Parked before this time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
+    /// Only letters with this kind of fault
     #[arg(long, value_parser = FaultKind::ALL.map(FaultKind::name))]
     kind: Option<String>,
     /// The reason has this text, in any case

@@ -11,6 +11,8 @@ use crate::sql;
 /// Where the rows are, and the values that each could have.
 pub struct Draft<'a> {
     pub rows: Path,
+    /// No message of the sample would come to nothing.
+    pub has_rows_always: bool,
     fields: Vec<Field<'a>>,
 }
 
@@ -32,7 +34,11 @@ pub struct Proposal {
 impl<'a> Draft<'a> {
     /// The payload as rows, and then each of its arrays of objects. `envelope` leads from the message to the payload.
     pub fn candidates(payload: &'a Profile, envelope: &[&str]) -> Vec<Self> {
-        let whole = Self { rows: Path::default(), fields: fields(payload.records().unwrap_or(payload), &[], "") };
+        let whole = Self {
+            rows: Path::default(),
+            has_rows_always: true,
+            fields: fields(payload.records().unwrap_or(payload), &[], ""),
+        };
         let arrays = whole.fields.iter().filter(|_| payload.records().is_none()).filter_map(|array| {
             let others = fields(payload, &[], "").into_iter().filter(|other| other.path != array.path);
             let in_message = |field: Field<'a>| {
@@ -40,7 +46,8 @@ impl<'a> Draft<'a> {
                 Field { path: Path(steps.collect()), is_shared: true, ..field }
             };
             let fields = others.map(in_message).chain(fields(array.profile.records()?, &[], ""));
-            Some(Self { rows: array.path.clone(), fields: fields.collect() })
+            let has_rows_always = array.profile.filled == payload.filled;
+            Some(Self { rows: array.path.clone(), has_rows_always, fields: fields.collect() })
         });
         let arrays: Vec<Self> = arrays.collect();
         [whole].into_iter().chain(arrays).collect()
@@ -100,8 +107,8 @@ impl<'a> Draft<'a> {
         Proposal { report, columns }
     }
 
-    /// With no `key`, the table gets an identity to cluster on.
-    pub fn create(&self, table: &str, key: &[&str]) -> Proposal {
+    /// Rows that are only inserted need no `key`, and get an identity to cluster on.
+    pub fn create(&self, table: &str, key: Option<&[&str]>) -> Proposal {
         let (mut names, mut definitions, mut columns) = (Vec::<String>::new(), Vec::new(), Vec::new());
         let mut unique = |wanted: &str| {
             let wanted: String = wanted.chars().take(100).collect();
@@ -112,10 +119,12 @@ impl<'a> Draft<'a> {
             names.push(name.clone());
             name
         };
-        let mut primary_key = Vec::new();
+        let (mut primary_key, mut doubts) = (Vec::new(), String::new());
         for field in &self.fields {
-            let (name, is_key) =
-                (unique(&field.name), !field.is_shared && key.iter().any(|key| fold(key) == fold(&field.name)));
+            let (name, is_key) = (
+                unique(&field.name),
+                !field.is_shared && key.unwrap_or_default().iter().any(|key| fold(key) == fold(&field.name)),
+            );
             columns.extend(field.rule(&name, None));
             definitions.push(format!(
                 "{} {} {}",
@@ -124,12 +133,20 @@ impl<'a> Draft<'a> {
                 if is_key { "NOT NULL" } else { "NULL" }
             ));
             primary_key.extend(is_key.then(|| sql::quoted(&name)));
+            doubts.extend(field.doubt().map(|doubt| format!("-- {} {doubt}\n", sql::quoted(&name))));
         }
-        match primary_key.is_empty() {
-            true => definitions.insert(0, format!("{} bigint IDENTITY PRIMARY KEY", sql::quoted(&unique("RowId")))),
-            false => definitions.push(format!("PRIMARY KEY ({})", primary_key.join(", "))),
+        match key {
+            None => definitions.insert(0, format!("{} bigint IDENTITY PRIMARY KEY", sql::quoted(&unique("RowId")))),
+            Some(_) if primary_key.is_empty() => {
+                doubts += "-- The events have no key to say which columns name a row. Add a PRIMARY KEY for them to match on.\n"
+            }
+            Some(_) => definitions.push(format!("PRIMARY KEY ({})", primary_key.join(", "))),
         }
-        Proposal { report: format!("CREATE TABLE {table} (\n    {}\n);\n", definitions.join(",\n    ")), columns }
+        // A part of the name may be a reserved word.
+        let is_quoted = table.contains(['[', '"']);
+        let table = if is_quoted { table.into() } else { Vec::from_iter(table.split('.').map(sql::quoted)).join(".") };
+        let report = format!("CREATE TABLE {table} (\n    {}\n);\n{doubts}", definitions.join(",\n    "));
+        Proposal { report, columns }
     }
 }
 
@@ -153,6 +170,16 @@ fn fields<'a>(object: &'a Profile, steps: &[Step], prefix: &str) -> Vec<Field<'a
 impl Field<'_> {
     fn label(&self) -> String {
         format!("{}{}", if self.is_shared { "the message's " } else { "" }, self.path)
+    }
+
+    /// What a new column for it might better be.
+    fn doubt(&self) -> Option<String> {
+        match (self.profile.records(), self.profile.likely_epoch().filter(|unit| *unit != "days")) {
+            (Some(_), _) => {
+                Some("holds an array of objects as JSON. A table of its own would need `rows` and `key_of`.".into())
+            }
+            (_, unit) => Some(format!("may be a time. If so, make it datetime2, and give it epoch = \"{}\".", unit?)),
+        }
     }
 
     /// `None` if the column finds the field by its name.

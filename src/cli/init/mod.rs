@@ -2,6 +2,7 @@
 
 mod draft;
 mod profile;
+mod sample;
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -11,27 +12,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use clap::Args;
 
-use super::survey;
-use super::terminal::{count, print};
-use crate::config::{Config, ConfigError, Envelope, Format, Route};
+use super::rehearsal::{Rehearsal, by_offset};
+use super::report::Report;
+use super::terminal::{count, print, printable};
+use crate::config::{Config, ConfigError, Envelope};
 use crate::daemon::Context;
-use crate::decode;
-use crate::message::{Chunk, Message};
-use draft::{Draft, toml_text};
-use profile::{Profile, Profiler};
-
-const SAMPLE: usize = 500;
+use draft::{Draft, Proposal, toml_text};
+use sample::Sample;
 
 #[derive(Args)]
 pub struct Command {
+    /// One or more, with commas between them
     #[arg(long, value_name = "HOST:PORT", default_value = "localhost:9092")]
     brokers: String,
+    /// The topic to sample
     #[arg(long)]
     topic: String,
     /// If it does not exist, a CREATE TABLE is printed for review
     #[arg(long)]
     table: String,
-    /// In ADO.NET or JDBC form. Leave the password out, and set KAFKA2MSSQL_DATABASE__PASSWORD
+    /// In ADO.NET or JDBC form; needed unless KAFKA2MSSQL_DATABASE__CONNECTION is set. Leave the password out, and set KAFKA2MSSQL_DATABASE__PASSWORD
     #[arg(long, value_name = "STRING")]
     connection: Option<String>,
     /// By default the topic's name, followed by "-to-sql"
@@ -59,72 +59,55 @@ impl Command {
             )));
         }
         let context = Context::new(Config::with_environment(&self.text("", ""))?)?;
-        let places = survey::in_kafka(&context, [self.topic.as_str()]).await?;
-        let chunks = survey::recent(&context, &places, SAMPLE)?;
-        let messages: Vec<Message<'_>> =
-            chunks.iter().flat_map(Chunk::messages).filter(|message| message.value().is_some()).collect();
-        if messages.is_empty() {
-            let lack = if places.is_empty() { "does not exist" } else { "has no messages to learn from" };
-            bail!(ConfigError(format!("topic {} {lack}", self.topic)));
-        }
+        let sample = Sample::take(&context, &self.topic).await?;
+        let [format, envelope] =
+            [format!("{:?}", sample.format), format!("{:?}", sample.envelope)].map(|word| word.to_lowercase());
+        let sampled = count(sample.messages, "message");
+        print(format!(
+            "-- Sampled {sampled} of {}. Their format is {format}, and their envelope is {envelope}.\n\n",
+            self.topic
+        ))?;
 
-        let mut route = Route { format: fetch_schemas(&context, &messages).await?, ..Route::default() };
-        route.envelope = unwrap(&profile(&context, &route, &messages)?.0).0;
-        // Read again, now that a wrapper's schema is applied.
-        let (values, keys) = profile(&context, &route, &messages)?;
-        let (_, payload, steps) = unwrap(&values);
-        let mut drafts = Draft::candidates(payload, steps);
-        print(format!("Sampled {} of {}.\n\n", count(messages.len(), "message"), self.topic))?;
-
-        let mut settings = String::new();
-        let (draft, proposal) = if context.database.has_table(&self.table).await? {
-            let table = context.target(&context.config.routes[0]).await?.plan.tables[0].table.clone();
-            if route.envelope != Envelope::Debezium && context.database.has_rows(&table).await? {
-                settings += "# The table has rows, so say where to start: \"earliest\", \"latest\" or a time.\n# start = \"earliest\"\n";
+        let mut route = format!("format = \"{format}\"\nenvelope = \"{envelope}\"\n");
+        let exists = context.database.has_table(&self.table).await?;
+        let (draft, proposal) = if exists {
+            let table = &context.target(&context.config.routes[0]).await?.plan.tables[0].table;
+            if sample.envelope != Envelope::Debezium && context.database.has_rows(table).await? {
+                route += "# The table has rows, so say where to start: \"earliest\", \"latest\" or a time.\n# start = \"earliest\"\n";
             }
-            let best = drafts
-                .into_iter()
-                .rev()
-                .max_by_key(|draft| draft.matches(&table))
-                .context("the messages have no fields")?;
-            let proposal = best.fit(&table);
+            let best = sample.drafts().into_iter().rev().max_by_key(|draft| draft.matches(table));
+            let best = best.context("the messages have no fields")?;
+            let proposal = best.fit(table);
             (best, proposal)
         } else {
-            let is_change = route.envelope == Envelope::Debezium;
-            let key = keys
-                .field("payload")
-                .unwrap_or(&keys)
-                .fields
-                .iter()
-                .filter(|_| is_change)
-                .map(|(name, _)| name.as_str());
-            // With one array of objects, that is what the message is about.
-            let only = drafts.swap_remove(usize::from(drafts.len() == 2 && !is_change));
             print(format!(
                 "-- {} does not exist. The types fit the sample: review them, and then run this.\n",
                 self.table
             ))?;
-            let proposal = only.create(&self.table, &key.collect::<Vec<_>>());
-            (only, proposal)
+            let draft = sample.likeliest_draft();
+            let proposal = draft.create(&self.table, sample.key().as_deref());
+            (draft, proposal)
         };
         print(&proposal.report)?;
-
-        for (name, value) in [("format", format!("{:?}", route.format)), ("envelope", format!("{:?}", route.envelope))]
-        {
-            settings.insert_str(0, &format!("{name} = \"{}\"\n", value.to_lowercase()));
+        if !draft.rows.0.is_empty() {
+            let rows = printable(&draft.rows.to_string());
+            print(format!(
+                "\n-- Each element of {rows} is a row, so nothing is stored of a message in which that is empty.\n"
+            ))?;
         }
-        let table = format!(
-            "# An object there is one row, and an array is one row for each element.\nrows = {}\n\n\
-             # Only the exceptions: other columns take the field of their name, whatever its case and underscores.\n\
-             [route.table.columns]\n{}",
-            toml_text(&draft.rows.to_string()),
-            proposal.columns.iter().map(|line| format!("{line}\n")).collect::<String>()
-        );
+
+        let text = self.text(&route, &table_settings(&draft, &proposal));
         // It may hold a password.
         let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&file);
         created
-            .and_then(|mut created| created.write_all(self.text(&settings, &table).as_bytes()))
+            .and_then(|mut created| created.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {}", file.display()))?;
+        if exists {
+            print("\n")?;
+            let mut report = Report::default();
+            let rehearsal = rehearse(&context, &text, &sample).await;
+            report.tried(rehearsal).inspect(|rehearsal| rehearsal.tell_outcomes(&mut report));
+        }
         Ok(print(format!("\n-- Wrote {0}. Next: kafka2mssql check --config {0}\n", file.display()))?)
     }
 
@@ -152,50 +135,18 @@ impl Command {
     }
 }
 
-/// Returns the format of the values.
-async fn fetch_schemas(context: &Context, messages: &[Message<'_>]) -> anyhow::Result<Format> {
-    let is_binary =
-        |bytes| decode::framed(bytes).filter(|(_, body)| !matches!(body, [b'{' | b'[', ..])).map(|(id, _)| id);
-    let values: Vec<u32> = messages.iter().filter_map(|message| is_binary(message.value()?)).collect();
-    let Some(registry) = &context.registry else {
-        return match values.len() * 2 > messages.len() {
-            true => {
-                Err(ConfigError("the messages name schemas in a registry: give its URL with --registry".into()).into())
-            }
-            false => Ok(Format::Json),
-        };
-    };
-    for (id, _) in
-        messages.iter().flat_map(|message| [message.key(), message.value()]).filter_map(|bytes| decode::framed(bytes?))
-    {
-        registry.fetch(id).await?;
-    }
-    Ok(values.iter().find_map(|id| registry.format_of(*id)).unwrap_or(Format::Json))
+fn table_settings(draft: &Draft<'_>, proposal: &Proposal) -> String {
+    format!(
+        "# An object there is one row, and an array is one row for each element.\nrows = {}\n\n\
+         # Only the exceptions: other columns take the field of their name, whatever its case and underscores.\n\
+         [route.table.columns]\n{}",
+        toml_text(&draft.rows.to_string()),
+        proposal.columns.iter().map(|line| format!("{line}\n")).collect::<String>()
+    )
 }
 
-/// Of the values and of the keys.
-fn profile(context: &Context, route: &Route, messages: &[Message<'_>]) -> anyhow::Result<(Profile, Profile)> {
-    let (decoder, mut values, mut keys) = (context.decoder(route), Profiler::default(), Profiler::default());
-    let (mut reader, mut readable) = (decoder.reader(), None);
-    for message in messages {
-        values.restart();
-        keys.restart();
-        let read = reader.value(message.value().unwrap_or_default(), &mut values, |_| {});
-        readable = readable.filter(Result::is_ok).or(Some(read));
-        // A key that cannot be read is no obstacle to a route that does not use it.
-        let _ = message.key().map(|key| reader.key(key, &mut keys));
-    }
-    readable.transpose().context("none of the messages can be read")?;
-    Ok((values.root, keys.root))
-}
-
-/// The envelope, what is in it, and the path to that as a `message` setting would write it.
-fn unwrap(message: &Profile) -> (Envelope, &Profile, &'static [&'static str]) {
-    let wrapped = message.field("payload").filter(|_| message.field("schema").is_some());
-    let inner = wrapped.unwrap_or(message);
-    match (inner.field("after").filter(|_| inner.field("op").is_some()), wrapped) {
-        (Some(row), _) => (Envelope::Debezium, row, &["after"]),
-        (None, Some(payload)) => (Envelope::Connect, payload, &["payload"]),
-        (None, None) => (Envelope::None, message, &[]),
-    }
+/// A field of the right name may still have values that its column does not take.
+async fn rehearse(context: &Context, config: &str, sample: &Sample) -> anyhow::Result<Rehearsal> {
+    let target = context.target(&Config::with_environment(config)?.routes[0]).await?;
+    Ok(Rehearsal::of(&target.plan, &sample.chunks, by_offset).await?)
 }

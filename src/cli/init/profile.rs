@@ -13,6 +13,8 @@ pub struct Profile {
     pub fields: Vec<(String, Profile)>,
     pub elements: Option<Box<Profile>>,
     pub kind: Option<Kind>,
+    /// How many values it has had, apart from nulls and empty containers.
+    pub filled: usize,
     /// Of any value's text, in UTF-16 units.
     longest: usize,
     whole_digits: usize,
@@ -40,6 +42,10 @@ pub enum Kind {
 impl Profile {
     pub fn field(&self, name: &str) -> Option<&Self> {
         self.fields.iter().find(|(other, _)| other == name).map(|(_, field)| field)
+    }
+
+    pub fn has_only(&self, names: &[&str]) -> bool {
+        self.fields.iter().all(|(name, _)| names.contains(&name.as_str()))
     }
 
     /// Its elements, if it is an array of objects.
@@ -117,7 +123,7 @@ impl Profile {
                 None => Kind::Text,
             },
         };
-        self.longest = self.longest.max(text.encode_utf16().count());
+        (self.filled, self.longest) = (self.filled + 1, self.longest.max(text.encode_utf16().count()));
         self.note(kind);
     }
 }
@@ -128,6 +134,8 @@ pub struct Profiler {
     pub root: Profile,
     /// For each open container, the field in hand, or `None` in an array.
     path: Vec<Option<usize>>,
+    /// Nothing has come since a container opened.
+    is_empty: bool,
 }
 
 impl Profiler {
@@ -147,11 +155,13 @@ impl Profiler {
 impl Visitor for Profiler {
     fn scalar(&mut self, value: Scalar<'_>) {
         self.at(self.path.len()).note_scalar(value);
+        self.is_empty = false;
     }
 
     fn open(&mut self, container: Container) -> Want {
         self.at(self.path.len()).note(if container == Container::Object { Kind::Object } else { Kind::Array });
         self.path.push(None);
+        self.is_empty = true;
         Want { members: true, text: false }
     }
 
@@ -169,5 +179,6 @@ impl Visitor for Profiler {
 
     fn close(&mut self) {
         self.path.pop();
+        self.at(self.path.len()).filled += usize::from(!std::mem::take(&mut self.is_empty));
     }
 }

@@ -1,10 +1,11 @@
 //! `status`: where each partition stands, how fast it moves, and what limits it.
 
 mod diagnosis;
+mod reading;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::IsTerminal;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Args;
 use serde::Serialize;
@@ -14,6 +15,8 @@ use super::terminal::{self, or_dash, printable};
 use crate::daemon::{Context, Snapshot};
 use crate::kafka::{self, GroupMember};
 use crate::message::{Chunk, Partition};
+use diagnosis::Effort;
+use reading::Reading;
 
 /// Rates are measured over this long.
 const WINDOW: Duration = Duration::from_secs(3);
@@ -37,8 +40,10 @@ struct Status {
     group: String,
     instances: usize,
     partitions: Vec<Line>,
-    /// What keeps this command, or a daemon, from a server.
+    /// What keeps a daemon from its work.
     obstacles: Vec<String>,
+    /// What keeps this command from seeing all.
+    notes: Vec<String>,
     diagnosis: diagnosis::Diagnosis,
 }
 
@@ -57,23 +62,24 @@ struct Line {
     dead_letters: u64,
     /// Why it is held or halted.
     trouble: Option<String>,
+    is_halted: bool,
+    /// `None` if its owner has not answered.
+    #[serde(skip)]
+    effort: Option<Effort>,
 }
 
-/// What the servers and the daemons say at one moment.
-struct Reading {
-    at: Instant,
-    places: Vec<Place>,
-    obstacles: Vec<String>,
-    members: Vec<GroupMember>,
-    daemons: BTreeMap<String, Snapshot>,
+impl Line {
+    fn label(&self) -> String {
+        format!("{}[{}]", self.topic, self.partition)
+    }
 }
 
 impl Command {
     pub async fn execute(&self, context: &Context) -> anyhow::Result<()> {
-        let mut before = self.read(context).await?;
+        let mut before = Reading::now(context, &self.daemon).await?;
         loop {
             tokio::time::sleep(WINDOW).await;
-            let now = self.read(context).await?;
+            let now = Reading::now(context, &self.daemon).await?;
             let status = status(context, &before, &now).await;
             let text = if self.json {
                 serde_json::to_string(&status)? + "\n"
@@ -87,91 +93,66 @@ impl Command {
             before = now;
         }
     }
-
-    async fn read(&self, context: &Context) -> anyhow::Result<Reading> {
-        // Kafka's offsets mirror the checkpoints, so there is still much to show while the database is down.
-        let patient = tokio::time::timeout(WINDOW * 3, survey::places(context, context.config.topics())).await;
-        let (places, obstacles) =
-            match patient.unwrap_or_else(|_| Err(anyhow::anyhow!("the database is slow to answer"))) {
-                Ok(places) => (places, Vec::new()),
-                Err(error) => (survey::in_kafka(context, context.config.topics()).await?, vec![error.to_string()]),
-            };
-        let (at, members) = (Instant::now(), context.cluster.members(&context.config.kafka.group).await?);
-        let client = reqwest::Client::builder().no_proxy().timeout(WINDOW).build()?;
-        let own = [context.config.http.listen.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")];
-        let mut daemons = BTreeMap::new();
-        for address in if self.daemon.is_empty() { &own[..] } else { &self.daemon } {
-            let asked =
-                async { client.get(format!("http://{address}/status")).send().await?.json::<Snapshot>().await }.await;
-            daemons.extend(
-                asked
-                    .ok()
-                    .filter(|daemon| daemon.group == context.config.kafka.group)
-                    .map(|daemon| (address.clone(), daemon)),
-            );
-        }
-        Ok(Reading { at, places, obstacles, members, daemons })
-    }
 }
 
 async fn status(context: &Context, before: &Reading, now: &Reading) -> Status {
-    let (group, seconds) = (&context.config.kafka.group, (now.at - before.at).as_secs_f64());
-    let has_database = now.obstacles.is_empty();
-    let letters = if has_database {
-        context.database.count_letters_by_partition(group).await.unwrap_or_default()
-    } else {
-        Vec::new()
+    let Context { config, database, .. } = context;
+    let letters = match now.has_database {
+        true => database.count_letters_by_partition(&config.kafka.group).await.unwrap_or_default(),
+        false => Vec::new(),
     };
-    let told = |partition: &Partition| {
-        let mut all = now.daemons.values().flat_map(|daemon| &daemon.partitions);
-        all.find(|told| *told.topic == *partition.topic && told.partition == partition.index)
-    };
-    let ages = ages(context, now.places.iter().filter(|place| told(&place.partition).is_none()));
-
+    let ages = ages(context, now.places.iter().filter(|place| now.told(&place.partition).is_none()));
     let lines = now.places.iter().map(|place| {
-        let Place { partition, end, .. } = place;
-        let earlier = before.places.iter().find(|earlier| earlier.partition == *partition).unwrap_or(place);
-        let produced = (end - earlier.end).max(0) as f64 / seconds;
-        let (lag, gain) = (place.lag(), (earlier.lag() - place.lag()) as f64 / seconds);
-        let owner = now.members.iter().find(|member| member.partitions.contains(partition));
-        let halt = place
-            .halt()
-            .filter(|_| has_database)
-            .map(|halt| format!("halted: {halt}. See `kafka2mssql offsets set --help`"));
-        Line {
-            topic: partition.topic.to_string(),
-            partition: partition.index,
-            owner: owner.map(GroupMember::label),
-            checkpoint: place.next(),
-            lag_messages: lag,
-            lag_seconds: (lag == 0)
-                .then_some(0.0)
-                .or(told(partition).map(|told| told.lag_seconds))
-                .or(ages.get(partition).copied()),
-            written_per_second: (produced + gain).max(0.0),
-            produced_per_second: produced,
-            seconds_to_catch_up: (lag == 0).then_some(0.0).or((gain > 0.0).then(|| lag as f64 / gain)),
-            dead_letters: letters.iter().find(|(other, _)| other == partition).map_or(0, |(_, letters)| *letters),
-            trouble: told(partition).and_then(|told| told.trouble.clone()).or(halt),
-        }
+        let (line, partition) = (line(place, before, now), &place.partition);
+        let dead_letters = letters.iter().find(|(other, _)| other == partition).map_or(0, |(_, letters)| *letters);
+        Line { lag_seconds: line.lag_seconds.or(ages.get(partition).copied()), dead_letters, ..line }
     });
-    let obstacles =
-        now.obstacles.iter().cloned().chain(now.daemons.values().filter_map(|daemon| daemon.obstacle.clone()));
-    let (partitions, obstacles) = (lines.collect(), obstacles.collect());
-    let mut status =
-        Status { group: group.clone(), instances: now.members.len(), partitions, obstacles, ..Status::default() };
+    let missing = config.topics().filter(|topic| !now.places.iter().any(|place| *place.partition.topic == **topic));
+    let mut obstacles: Vec<String> = missing.map(kafka::no_such_topic).collect();
+    obstacles.extend(now.members.iter().find_map(|member| member.objection(&config.kafka)));
+    obstacles.extend(now.daemons.values().filter_map(|daemon| daemon.obstacle.clone()));
+    obstacles.dedup();
 
-    let pairs: Vec<_> =
-        now.daemons.iter().filter_map(|(address, now)| Some((before.daemons.get(address)?, now))).collect();
-    status.diagnosis = diagnosis::diagnose(&context.config, &status, &pairs, |line| {
-        hot_key(
-            context,
-            now.places
-                .iter()
-                .find(|place| *place.partition.topic == *line.topic && place.partition.index == line.partition)?,
-        )
+    let (group, instances, notes) = (config.kafka.group.clone(), now.members.len(), now.gaps.clone());
+    let status = Status { group, instances, partitions: lines.collect(), obstacles, notes, ..Status::default() };
+    let place_of =
+        |line: &Line| now.places.iter().find(|place| place.partition == Partition::new(&line.topic, line.partition));
+    Status { diagnosis: diagnosis::diagnose(config, &status, |line| hot_key(context, place_of(line)?)), ..status }
+}
+
+/// As much of a partition's line as the two readings have.
+fn line(place: &Place, before: &Reading, now: &Reading) -> Line {
+    let (Place { partition, end, .. }, seconds) = (place, (now.at - before.at).as_secs_f64());
+    let earlier = before.places.iter().find(|earlier| earlier.partition == *partition).unwrap_or(place);
+    let produced = (end - earlier.end).max(0) as f64 / seconds;
+    let (lag, gain) = (place.lag(), (earlier.lag() - place.lag()) as f64 / seconds);
+    let (told, halt) = (now.told(partition), place.halt().filter(|_| now.has_database));
+    let effort = told.and_then(|(address, told)| {
+        let (before, now) = (before.daemons.get(address)?, &now.daemons[address]);
+        let share = |spent: fn(&Snapshot) -> f64| (spent(now) - spent(before)) / seconds;
+        Some(Effort {
+            idle: share(|daemon| daemon.idle_seconds),
+            decoding: share(|daemon| daemon.decode_seconds),
+            database: share(|daemon| daemon.database_seconds),
+            is_capped: told.is_capped,
+        })
     });
-    status
+    let trouble = told.and_then(|(_, told)| told.trouble.clone());
+    Line {
+        topic: partition.topic.to_string(),
+        partition: partition.index,
+        owner: now.members.iter().find(|member| member.partitions.contains(partition)).map(GroupMember::label),
+        checkpoint: place.next(),
+        lag_messages: lag,
+        lag_seconds: (lag == 0).then_some(0.0).or(told.map(|(_, told)| told.lag_seconds)),
+        written_per_second: (produced + gain).max(0.0),
+        produced_per_second: produced,
+        seconds_to_catch_up: (lag == 0).then_some(0.0).or((gain > 0.0).then(|| lag as f64 / gain)),
+        dead_letters: 0,
+        trouble: trouble.or(halt.map(|halt| format!("halted: {halt}. See `kafka2mssql offsets set --help`"))),
+        is_halted: halt.is_some() || told.is_some_and(|(_, told)| told.is_halted),
+        effort,
+    }
 }
 
 /// Seconds since the first unwritten message of each partition was produced.
@@ -209,7 +190,7 @@ fn render(status: &Status) -> String {
     };
     let rows = status.partitions.iter().map(|line| {
         [
-            format!("{}[{}]", line.topic, line.partition),
+            line.label(),
             or_dash(line.owner.as_ref()),
             or_dash(line.checkpoint),
             line.lag_messages.to_string(),
@@ -224,10 +205,15 @@ fn render(status: &Status) -> String {
         ["PARTITION", "OWNER", "CHECKPOINT", "LAG", "AGE", "IN/S", "OUT/S", "CAUGHT UP IN", "DEAD LETTERS"],
         rows,
     );
-    let troubles = status
-        .partitions
-        .iter()
-        .filter_map(|line| Some(format!("{}[{}] is {}", line.topic, line.partition, line.trouble.as_ref()?)));
-    let notes = status.obstacles.iter().cloned().chain(troubles).chain([status.diagnosis.text.clone()]);
+    // An outage holds every partition for the same reason.
+    let mut troubles: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (line, trouble) in status.partitions.iter().filter_map(|line| Some((line, line.trouble.as_deref()?))) {
+        troubles.entry(trouble).or_default().push(line.label());
+    }
+    let troubles = troubles.iter().map(|(trouble, labels)| {
+        format!("{} {} {trouble}", labels.join(", "), if labels.len() == 1 { "is" } else { "are" })
+    });
+    let notes =
+        status.notes.iter().chain(&status.obstacles).cloned().chain(troubles).chain([status.diagnosis.text.clone()]);
     table + &notes.map(|note| format!("\n{}\n", printable(&note))).collect::<String>()
 }

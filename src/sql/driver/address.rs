@@ -173,6 +173,10 @@ impl Address {
         self.login.user.as_deref().filter(|_| self.login.entra.is_none())
     }
 
+    pub(super) fn lacks_password(&self) -> bool {
+        self.login.lacks_password()
+    }
+
     /// For one connection, so a renewed token or CA file is picked up. `redirect` is where the server has sent us.
     pub(super) async fn config(&self, redirect: Option<(&str, u16)>) -> Result<Config, SqlError> {
         let (host, port) = redirect.map_or((self.host.as_str(), self.port), |(host, port)| (host, Some(port)));

@@ -53,6 +53,10 @@ impl Login {
         })
     }
 
+    pub fn lacks_password(&self) -> bool {
+        self.password.is_none() && self.entra.is_none() && !self.is_integrated
+    }
+
     pub async fn method(&self, host: &str) -> Result<AuthMethod, SqlError> {
         #[cfg(feature = "kerberos")]
         if self.is_integrated {

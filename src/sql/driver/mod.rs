@@ -120,7 +120,7 @@ async fn log_in(address: &Address, timeout: Duration) -> Result<Client<Compat<Tc
         }
         other => other,
     };
-    reply.map_err(|error| refusal(&error).unwrap_or_else(|| sorted(Stage::Own, error)))
+    reply.map_err(|error| refusal(&error, address).unwrap_or_else(|| sorted(Stage::Own, error)))
 }
 
 async fn connect(mut config: tiberius::Config, node: Option<&str>) -> Result<Client<Compat<TcpStream>>, Error> {
@@ -132,9 +132,15 @@ async fn connect(mut config: tiberius::Config, node: Option<&str>) -> Result<Cli
     Client::connect(config, socket.compat_write()).await
 }
 
-/// Failures to connect that waiting will not mend, and that tiberius tells apart only by their text.
-fn refusal(error: &Error) -> Option<SqlError> {
+/// Failures to connect that waiting will not mend. tiberius tells most of them apart only by their text.
+fn refusal(error: &Error, address: &Address) -> Option<SqlError> {
     let (cause, text) = match error {
+        Error::Server(_) if address.lacks_password() => (
+            Cause::Login,
+            "the login failed, and it has no password: set KAFKA2MSSQL_DATABASE__PASSWORD, with two underscores before \
+             PASSWORD, or database.password_file"
+                .into(),
+        ),
         Error::Io { message, .. } if message.contains("CA bundle") => {
             (Cause::Certificate, format!("TrustServerCertificateCA must name a PEM or DER certificate: {message}"))
         }

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
@@ -59,10 +60,24 @@ impl Group {
         stable.flat_map(|group| group.members()).map(|member| member.id().to_owned()).collect()
     }
 
+    /// Joins as another program would, and stays until the result is dropped.
+    #[track_caller]
+    pub fn join(&self, topic: &Topic) -> BaseConsumer {
+        let consumer = self.consumer();
+        consumer.subscribe(&[topic.name()]).expect("subscribe");
+        wait_for("an assignment", || {
+            consumer.poll(Duration::from_millis(50));
+            consumer.assignment().is_ok_and(|assigned| assigned.count() > 0)
+        });
+        consumer
+    }
+
     fn onlooker(&self) -> &BaseConsumer {
-        self.onlooker.get_or_init(|| {
-            let mut config = client_config(self.cluster.address());
-            config.set("group.id", &self.name).set("enable.auto.commit", "false").create().expect("make a consumer")
-        })
+        self.onlooker.get_or_init(|| self.consumer())
+    }
+
+    fn consumer(&self) -> BaseConsumer {
+        let mut config = client_config(self.cluster.address());
+        config.set("group.id", &self.name).set("enable.auto.commit", "false").create().expect("make a consumer")
     }
 }

@@ -1,0 +1,110 @@
+//! Runs messages through a mapping, and tells what would become of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::report::Report;
+use super::terminal::count;
+use crate::config::Envelope;
+use crate::decode::RegistryError;
+use crate::map::{Plan, Verdict};
+use crate::message::{Chunk, Message};
+
+const REASONS_SHOWN: usize = 5;
+
+#[derive(Default)]
+pub struct Rehearsal {
+    /// How many messages have rows, and how many have none though they are no tombstone.
+    filled: usize,
+    empty: usize,
+    rows: usize,
+    unknown_fields: BTreeSet<String>,
+    /// For each table that has rows, the columns that any of them has.
+    columns: BTreeMap<usize, BTreeSet<usize>>,
+    /// By their reason's summary.
+    parked: BTreeMap<String, Parked>,
+}
+
+struct Parked {
+    messages: usize,
+    example: String,
+    reason: String,
+}
+
+impl Rehearsal {
+    pub async fn of(
+        plan: &Plan,
+        chunks: &[Chunk],
+        name: impl Fn(Message<'_>) -> String,
+    ) -> Result<Self, RegistryError> {
+        let mut this = Self::default();
+        for chunk in chunks {
+            plan.fetch_schemas(chunk).await?;
+            let mapped = plan.map(chunk);
+            for (index, message) in chunk.messages().enumerate() {
+                match (&mapped.verdicts[index], mapped.row_count(index)) {
+                    (Verdict::Park(reason), _) => {
+                        let first = || Parked { messages: 0, example: name(message), reason: reason.text.clone() };
+                        this.parked.entry(reason.summary.clone()).or_insert_with(first).messages += 1;
+                    }
+                    (Verdict::Tombstone, _) => {}
+                    (_, 0) => this.empty += 1,
+                    (_, rows) => (this.filled, this.rows) = (this.filled + 1, this.rows + rows),
+                }
+                for table in 0..plan.tables.len() {
+                    for row in mapped.rows(index, table) {
+                        this.columns.entry(table).or_default().extend(row.presence().map(|(column, _)| column));
+                    }
+                }
+            }
+            this.unknown_fields.extend(mapped.unknown_names);
+        }
+        Ok(this)
+    }
+
+    pub fn tell_outcomes(&self, report: &mut Report) {
+        if self.filled > 0 {
+            report.ok(format!("{} would give {}", count(self.filled, "message"), count(self.rows, "row")));
+        }
+        if self.empty > 0 {
+            let why = "the array at `rows` is empty, or no `when` takes it";
+            report.note(format!("{} would give no row: {why}", count(self.empty, "message")));
+        }
+        let mut parked: Vec<&Parked> = self.parked.values().collect();
+        parked.sort_by_key(|parked| std::cmp::Reverse(parked.messages));
+        let (shown, rest) = parked.split_at(parked.len().min(REASONS_SHOWN));
+        for Parked { messages, example, reason } in shown {
+            report.problem(format!("{} would be parked, such as {example}:", count(*messages, "message")));
+            report.detail(reason);
+        }
+        if let others @ 1.. = rest.iter().map(|parked| parked.messages).sum::<usize>() {
+            report.problem(format!("{} would be parked for other reasons", count(others, "message")));
+        }
+    }
+
+    /// A misspelt name or path shows as a field with no column, and a column with no field.
+    pub fn tell_leftovers(&self, plan: &Plan, report: &Report) {
+        if !self.unknown_fields.is_empty() {
+            let of = if plan.route.envelope == Envelope::None { "" } else { " of the payload" };
+            report.note(format!(
+                "no table uses these fields{of}: {}",
+                Vec::from_iter(self.unknown_fields.clone()).join(", ")
+            ));
+        }
+        for (table, present) in self.columns.iter().map(|(table, present)| (&plan.tables[*table], present)) {
+            let columns = table.columns.iter().enumerate();
+            let absent = columns.filter(|(index, plan)| plan.fill.is_from_message() && !present.contains(index));
+            let names: Vec<&str> = absent.map(|(_, plan)| plan.column.name.as_str()).collect();
+            if !names.is_empty() {
+                report.note(format!(
+                    "no row has a value for these columns of {}: {}",
+                    table.table.label(),
+                    names.join(", ")
+                ));
+            }
+        }
+    }
+}
+
+pub fn by_offset(message: Message<'_>) -> String {
+    format!("{} at offset {}", message.partition(), message.offset())
+}
