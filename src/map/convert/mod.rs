@@ -47,7 +47,7 @@ pub(super) type Problem = &'static str;
 pub(super) struct Converter {
     pub sql_type: SqlType,
     pub epoch: Option<Epoch>,
-    /// A number is a time of day, and not an instant.
+    /// A number is a time of day even if it is more than a day, and never an instant.
     pub counts_from_midnight: bool,
     pub date_format: Option<String>,
     pub base64_scale: Option<i32>,

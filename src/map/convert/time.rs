@@ -150,25 +150,45 @@ fn read(scalar: Scalar<'_>, column: &Converter) -> Result<Reading, Problem> {
     let reading = match (scalar, &column.date_format) {
         (Scalar::Time(_), _) if !is_time => return Err("a time of day has no date"),
         (Scalar::Timestamp { .. } | Scalar::Date(_) | Scalar::Time(_), _) => typed(scalar)?,
-        (Scalar::Text(text), Some(format)) => formatted(text.trim_ascii(), format, is_time)?,
+        (Scalar::Text(text), Some(format)) => unleaped(text, |text| formatted(text, format, is_time))?,
         (Scalar::Number(_) | Scalar::Integer(_), Some(format)) if column.epoch.is_none() => {
-            formatted(&scalar.text().unwrap_or_default(), format, is_time)?
+            unleaped(&scalar.text().unwrap_or_default(), |text| formatted(text, format, is_time))?
         }
         (Scalar::Text(text), None) if column.epoch.is_none() || number::scaled(scalar, 0).is_err() => {
             let problem = |_| if number::scaled(scalar, 0).is_ok() { NEEDS_EPOCH } else { NEEDS_FORMAT };
-            iso(text.trim_ascii(), is_time).map_err(problem)?
+            unleaped(text, |text| iso(text, is_time).map_err(problem))?
         }
         (Scalar::Bool(_) | Scalar::Json(_) | Scalar::Bytes(_) | Scalar::Symbol(..), _) => {
             return Err("not a date or time");
         }
         _ => match counted(scalar, column.epoch.ok_or(NEEDS_EPOCH)?)? {
-            instant if !column.counts_from_midnight => instant,
-            time if (0..DAY).contains(&time.seconds) => Reading { offset: None, ..time },
-            _ => return Err(OUT_OF_RANGE),
+            time if is_time && (0..DAY).contains(&time.seconds) => Reading { offset: None, ..time },
+            _ if column.counts_from_midnight => return Err(OUT_OF_RANGE),
+            instant => instant,
         },
     };
+    if is_time
+        && (0..DAY).contains(&reading.seconds)
+        && reading.offset.is_some()
+        && column.time_zone.as_ref().is_some_and(|zone| zone.to_fixed_offset().is_err())
+    {
+        return Err("it has an offset, but no date by which to find that of the table's `time_zone`");
+    }
     // Far enough outside every type's range that no later sum can overflow.
     if reading.seconds.unsigned_abs() < 1 << 40 { Ok(reading) } else { Err(OUT_OF_RANGE) }
+}
+
+/// The parsers turn a leap second into the one before. So a 59th second is read again with each 60 made 58.
+fn unleaped(text: &str, read: impl Fn(&str) -> Result<Reading, Problem>) -> Result<Reading, Problem> {
+    let text = text.trim_ascii();
+    let reading = read(text)?;
+    let is_the_second = |(at, _): (usize, &str)| {
+        read(&format!("{}58{}", &text[..at], &text[at + 2..])).is_ok_and(|other| other.seconds == reading.seconds - 1)
+    };
+    match reading.seconds.rem_euclid(60) == 59 && text.match_indices("60").any(is_the_second) {
+        true => Err("a leap second, which SQL Server does not have"),
+        false => Ok(reading),
+    }
 }
 
 fn typed(scalar: Scalar<'_>) -> Result<Reading, Problem> {
@@ -201,10 +221,8 @@ fn iso(text: &str, is_time: bool) -> Result<Reading, ()> {
     let text = standard_form(text, is_time);
     let pieces = Pieces::parse(&*text).map_err(drop)?;
     let (time, offset) = (pieces.time().unwrap_or_default(), pieces.to_numeric_offset());
-    // The parser would turn a leap second into the one before, and a zone's name alone is not an offset.
-    let clock = || text.split(['T', 't', ' ', '.', ',', 'Z', 'z']).nth(1)?.split(['+', '-']).next();
-    let is_leap = time.second() == 59 && clock().is_some_and(|clock| clock.ends_with("60"));
-    if is_leap || (offset.is_none() && pieces.time_zone_annotation().is_some()) {
+    // A zone's name alone is not an offset.
+    if offset.is_none() && pieces.time_zone_annotation().is_some() {
         return Err(());
     }
     Ok(Reading::of(pieces.date().to_datetime(time), offset))
@@ -240,8 +258,12 @@ fn formatted(text: &str, format: &str, is_time: bool) -> Result<Reading, Problem
         if let Some(instant) = parsed.timestamp() {
             return Ok(Reading::of(jiff::tz::Offset::UTC.to_datetime(instant), Some(jiff::tz::Offset::UTC)));
         }
-        let time = if is_time { UNIX_EPOCH.date().to_datetime(parsed.to_time()?) } else { parsed.to_datetime()? };
-        Ok(Reading::of(time, parsed.offset()))
+        let time = match is_time {
+            true => parsed.to_date().unwrap_or(UNIX_EPOCH.date()).to_datetime(parsed.to_time()?),
+            false => parsed.to_datetime()?,
+        };
+        let says_utc = ["Z", "UTC", "GMT"].iter().any(|word| format.ends_with(word));
+        Ok(Reading::of(time, parsed.offset().or(says_utc.then_some(jiff::tz::Offset::UTC))))
     };
     let reading = read().map_err(|_: jiff::Error| "not a valid date or time in the column's `date_format`")?;
     // `%Y` takes any number of digits, and so would read 03/04/25 as a day in the year 25.
@@ -253,15 +275,40 @@ fn formatted(text: &str, format: &str, is_time: bool) -> Result<Reading, Problem
     }
 }
 
-/// A pattern that cannot read what it writes would park every message.
+/// A pattern that cannot read what it writes would park every message, and a slip in one would store wrong dates.
 pub(in crate::map) fn check_format(format: &str, sql_type: SqlType) -> Result<(), String> {
     let sample = civil::date(2025, 3, 14).at(15, 9, 26, 0).to_zoned_datetime(TimeZone::UTC);
     let written = sample.and_then(|sample| BrokenDownTime::from(&sample).to_string(format));
     let is_readable = |text: String| formatted(&text, format, matches!(sql_type, SqlType::Time(_))).is_ok();
-    // `%I` without `%p` would read every afternoon as a morning, and `%Q` names a zone that is not applied.
-    let is_lossy = (format.contains("%I") && !format.to_lowercase().contains("%p")) || format.contains('Q');
-    if written.is_ok_and(is_readable) && !is_lossy {
-        return Ok(());
-    }
-    Err(format!("date_format = {format:?} does not give a whole date or time: write it like \"%d/%m/%Y %H:%M:%S\""))
+    let letters = directives(format);
+    let count = |some: &str| letters.chars().filter(|letter| some.contains(*letter)).count();
+    let twice = FIELDS.iter().find(|(_, directives)| count(directives) > 1);
+    let problem = match twice {
+        _ if !written.is_ok_and(is_readable) => "does not give a whole date or time".into(),
+        Some((field, _)) => format!("reads the {field} twice"),
+        None if count("Il") > 0 && count("pP") == 0 => "would read every afternoon as a morning".into(),
+        None if count("Q") > 0 => "names a zone that is not applied".into(),
+        None => return Ok(()),
+    };
+    Err(format!("date_format = {format:?} {problem}: write it like \"%d/%m/%Y %H:%M:%S\""))
+}
+
+/// The directives that set each field.
+const FIELDS: [(&str, &str); 6] = [
+    ("year", "YyFDs"),
+    ("month", "mbBhFDs"),
+    ("day", "deFDs"),
+    ("hour", "HkIlTRs"),
+    ("minute", "MTRs"),
+    ("second", "STs"),
+];
+
+/// The letter of each, without its flags.
+fn directives(format: &str) -> String {
+    format
+        .replace("%%", "")
+        .split('%')
+        .skip(1)
+        .filter_map(|rest| rest.chars().find(char::is_ascii_alphabetic))
+        .collect()
 }

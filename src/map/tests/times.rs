@@ -122,8 +122,7 @@ fn unambiguous_spellings_mean_the_same() {
 
 #[test]
 fn what_would_need_a_guess_names_its_setting() {
-    for written in ["03/04/2025", "2025-02-30", "2016-12-31T23:59:60Z", "2025-03-04T10:20[Europe/Oslo]", "10:20:30", ""]
-    {
+    for written in ["03/04/2025", "2025-02-30", "2025-03-04T10:20[Europe/Oslo]", "10:20:30", ""] {
         assert_has(&text(DateTime2(7), written), &["date_format"]);
     }
     assert_has(&text(Date, "1700000000"), &["epoch"]);
@@ -143,7 +142,7 @@ fn date_format_and_epoch_say_how_to_read_it() {
     assert_eq!(stored(&counted(Epoch::S), Scalar::Number(b"-0.25")), "1969-12-31 23:59:59.750");
     assert_eq!(stored(&counted(Epoch::Days), Scalar::Text("19782")), "2024-02-29 00:00:00");
     assert_eq!(stored(&counted(Epoch::Ms), Scalar::Text("2024-02-29")), "2024-02-29 00:00:00");
-    for format in ["dd/MM/yyyy", "%Y-%m", "%Y-%m-%d %I:%M"] {
+    for format in ["dd/MM/yyyy", "%Y-%m", "%F %I:%M", "%F %-l:%M", "%Y-%m-%d %H:%m", "%Y-%m-%d %H:%M:%s"] {
         let route = format!("table = [{{ name = 'T', columns.A.date_format = '{format}' }}]");
         assert_has(&try_plan(&route, vec![table("T", &[("A", Date)])]).unwrap_err(), &["date_format"]);
     }
@@ -161,4 +160,31 @@ fn the_tables_time_zone_applies_to_instants_and_not_to_local_times() {
     assert_eq!(stored(&oslo(DateTime2(0)), Scalar::Integer(0)), "1970-01-01 00:00:00");
     assert_eq!(stored(&oslo(DateTimeOffset(0)), Scalar::Text("2025-01-01 12:00")), "2025-01-01 12:00:00 +60");
     assert_has(&stored(&oslo(DateTimeOffset(0)), Scalar::Text("2025-10-26 02:30")), &["needs an offset"]);
+}
+
+#[test]
+fn a_time_of_day_is_never_shifted_by_the_offset_that_its_zone_had_in_1970() {
+    let singapore = |epoch, format: Option<&str>| Converter {
+        time_zone: TimeZone::get("Asia/Singapore").ok(),
+        epoch,
+        date_format: format.map(Into::into),
+        ..converter(Time(0))
+    };
+    assert_has(&stored(&singapore(None, None), Scalar::Text("10:00:00+08:00")), &["no date"]);
+    assert_has(&stored(&singapore(None, Some("%T%z")), Scalar::Text("10:00:00+0800")), &["no date"]);
+    assert_eq!(stored(&singapore(None, None), Scalar::Text("10:00:00")), "10:00:00");
+    assert_eq!(stored(&singapore(Some(Epoch::Ms), None), Scalar::Integer(36_000_000)), "10:00:00");
+    assert_eq!(stored(&singapore(None, Some("%d.%m.%Y %R%z")), Scalar::Text("4.3.2025 02:00+0000")), "10:00:00");
+    assert_eq!(stored(&singapore(None, Some("%FT%TZ")), Scalar::Text("2025-03-04T02:00:00Z")), "10:00:00");
+}
+
+#[test]
+fn a_leap_second_is_refused_in_every_form_and_the_second_before_it_is_not() {
+    let formatted = Converter { date_format: Some("%T %d/%m/%Y".into()), ..converter(DateTime2(3)) };
+    for leap in ["2016-12-31T23:59:60Z", "20160630T235960", "1960-06-30 23:59:60.160"] {
+        assert_has(&text(DateTime2(3), leap), &["leap second"]);
+    }
+    assert_has(&stored(&formatted, Scalar::Text("23:59:60 30/06/1960")), &["leap second"]);
+    assert_eq!(stored(&formatted, Scalar::Text("23:59:59 30/06/1960")), "1960-06-30 23:59:59");
+    assert_eq!(text(DateTime2(3), "20160630T160559.600"), "2016-06-30 16:05:59.600");
 }
