@@ -36,6 +36,14 @@ pub enum Scalar<'a> {
 }
 
 impl<'a> Scalar<'a> {
+    /// Whether it is the text of a JSON object or array that has something in it.
+    pub fn holds_json(self) -> bool {
+        let Self::Text(text) = self else { return false };
+        let inside = text.trim_ascii().strip_prefix(['{', '[']);
+        inside.is_some_and(|rest| rest.trim_ascii().len() > 1)
+            && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+    }
+
     /// `count` units of `unit` nanoseconds since 1970.
     pub fn counted(count: i64, unit: u32, is_utc: bool) -> Self {
         let in_a_second = i64::from(1_000_000_000 / unit);

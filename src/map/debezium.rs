@@ -89,7 +89,7 @@ pub(super) fn fill(
     builder.fill(sink, found, place);
 }
 
-/// Notes which of an envelope's keys a document has near its top.
+/// Notes which of an envelope's keys a document has near its top, or that the whole of it is in a string.
 #[derive(Default)]
 pub(super) struct EnvelopeSpotter {
     depth: usize,
@@ -97,16 +97,28 @@ pub(super) struct EnvelopeSpotter {
     payload: bool,
     op: bool,
     image: bool,
+    is_in_string: bool,
 }
 
 impl EnvelopeSpotter {
-    pub fn setting(&self) -> Option<&'static str> {
-        (self.op && self.image).then_some("debezium").or((self.schema && self.payload).then_some("connect"))
+    pub fn hint(&self) -> Option<&'static str> {
+        Some(match self {
+            Self { op: true, image: true, .. } => {
+                "the message looks enveloped: set envelope = \"debezium\" on the route"
+            }
+            Self { schema: true, payload: true, .. } => {
+                "the message looks enveloped: set envelope = \"connect\" on the route"
+            }
+            Self { is_in_string: true, .. } => "the message is JSON in a string: have the producer encode it only once",
+            _ => return None,
+        })
     }
 }
 
 impl Visitor for EnvelopeSpotter {
-    fn scalar(&mut self, _: Scalar<'_>) {}
+    fn scalar(&mut self, value: Scalar<'_>) {
+        self.is_in_string |= self.depth == 0 && value.holds_json();
+    }
 
     fn open(&mut self, container: Container) -> Want {
         self.depth += 1;

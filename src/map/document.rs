@@ -18,11 +18,8 @@ pub(super) struct Keys<'p> {
 pub(super) fn undecodable(part: &str, error: &DecodeError) -> Reason {
     let kind = if matches!(error, DecodeError::TooDeep(_)) { FaultKind::Limit } else { FaultKind::Malformed };
     let text = format!("the {part} cannot be read: {error}");
-    Reason {
-        kind,
-        summary: if kind == FaultKind::Limit { text.clone() } else { format!("the {part} cannot be read") },
-        text,
-    }
+    // Only what follows the error's own colon can quote the message.
+    Reason { kind, summary: Vec::from_iter(text.split(": ").take(2)).join(": "), text }
 }
 
 pub(super) fn end_document<'p>(

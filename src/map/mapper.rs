@@ -150,10 +150,9 @@ impl<'p> Mapper<'p> {
         let mut spotter = EnvelopeSpotter::default();
         if let Some(value) = message.value().filter(|_| may_be_enveloped)
             && self.reader.value(value, &mut spotter, |_| {}).is_ok()
-            && let Some(setting) = spotter.setting()
+            && let Some(hint) = spotter.hint()
         {
-            let hint = format!("the message looks enveloped: set envelope = \"{setting}\" on the route");
-            return Reason { kind: reason.kind, text: format!("{hint}\n{}", reason.text), summary: hint };
+            return Reason { kind: reason.kind, text: format!("{hint}\n{}", reason.text), summary: hint.into() };
         }
         reason
     }

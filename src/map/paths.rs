@@ -3,6 +3,7 @@
 use super::TablePlan;
 use super::trie::{Match, Trie, fold};
 use crate::config::{Envelope, Path, Route, Source, Step, WhenSource};
+use crate::decode::Container;
 
 /// When two fields could fill one column, the higher rank wins. Two of one rank are ambiguous.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -45,6 +46,8 @@ pub(super) enum Marker {
     Row(usize),
     /// An array on the way to a table's `rows`.
     Group(usize),
+    /// One of a table's paths goes on inside, and needs this container for that.
+    Passage(usize, Container),
     When(usize),
     /// Connect's `payload`, which is null in a tombstone that has a wrapper.
     Wrapped,
@@ -67,6 +70,21 @@ enum Action {
 pub(super) struct Spot {
     pub sinks: Vec<Sink>,
     pub markers: Vec<Marker>,
+}
+
+impl Spot {
+    /// The tables whose paths go on inside, but not through `found`. That is `None` for a plain value.
+    pub fn blocked(&self, found: Option<Container>) -> impl Iterator<Item = usize> {
+        let goes_on = move |table| found.is_some_and(|found| self.markers.contains(&Marker::Passage(table, found)));
+        self.markers.iter().filter_map(move |marker| match *marker {
+            Marker::Passage(table, _) if !goes_on(table) => Some(table),
+            _ => None,
+        })
+    }
+
+    pub fn is_only_passage(&self) -> bool {
+        self.sinks.is_empty() && self.markers.iter().all(|marker| matches!(marker, Marker::Passage(..)))
+    }
 }
 
 #[derive(Debug)]
@@ -113,13 +131,13 @@ impl Paths {
             for (column, plan) in table.columns.iter().enumerate() {
                 let sink = Sink { table: index, column, bank: Bank::Message, rank: Rank::Path, is_ambiguous: false };
                 match &plan.source {
-                    Source::Message(path) => value.anywhere(route, path, &Action::Fill(sink)),
-                    Source::Key(path) => key.anywhere(route, path, &Action::Fill(sink)),
+                    Source::Message(path) => tops(route, path).for_each(|top| value.fill(&top, &path.0, sink)),
+                    Source::Key(path) => tops(route, path).for_each(|top| key.fill(&top, &path.0, sink)),
                     _ => {}
                 }
             }
             if let Some(WhenSource::Message(path)) = table.when.as_ref().map(|when| &when.source) {
-                value.anywhere(route, path, &Action::Mark(Marker::When(index)));
+                tops(route, path).for_each(|top| value.mark(joined(&top, &path.0), Marker::When(index)));
             }
             if table.deletes {
                 let wrappers =
@@ -162,15 +180,35 @@ fn joined(base: &[Match], steps: &[Step]) -> Pattern {
     base.iter().cloned().chain(steps.iter().map(Match::from)).collect()
 }
 
+/// Where a path from the top of the document starts: there, or inside Connect's wrapper.
+fn tops(route: &Route, path: &Path) -> impl Iterator<Item = Pattern> {
+    let is_of_wrapper = |step: &Step| matches!(step, Step::Field(name) if name == "payload" || name == "schema");
+    let may_be_wrapped = route.envelope != Envelope::None && path.0.first().is_some_and(|step| !is_of_wrapper(step));
+    [named(&[])].into_iter().chain(may_be_wrapped.then(|| named(&["payload"])))
+}
+
 impl Patterns {
     fn mark(&mut self, pattern: Pattern, marker: Marker) {
         self.0.push((pattern, Action::Mark(marker)));
+    }
+
+    fn fill(&mut self, base: &[Match], steps: &[Step], sink: Sink) {
+        self.passages(sink.table, base, steps);
+        self.0.push((joined(base, steps), Action::Fill(sink)));
+    }
+
+    fn passages(&mut self, table: usize, base: &[Match], steps: &[Step]) {
+        for (position, step) in steps.iter().enumerate().skip(1) {
+            let container = if matches!(step, Step::Field(_)) { Container::Object } else { Container::Array };
+            self.mark(joined(base, &steps[..position]), Marker::Passage(table, container));
+        }
     }
 
     /// Returns the places of the table's rows.
     fn rows(&mut self, table: usize, bases: &[Pattern], steps: &[Step]) -> Vec<Pattern> {
         let mut places = Vec::new();
         for base in bases {
+            self.passages(table, base, steps);
             for (position, _) in steps.iter().enumerate().filter(|(_, step)| **step == Step::Each) {
                 self.mark(joined(base, &steps[..position]), Marker::Group(table));
             }
@@ -190,7 +228,7 @@ impl Patterns {
                 // An array at `rows` holds the rows, so only an element of it can be a row that is an array.
                 Source::Row(path)
                     if matches!(path.0[..], [Step::Index(_), ..]) && place.last() != Some(&Match::Each) => {}
-                Source::Row(path) => self.0.push((joined(place, &path.0), Action::Fill(sink))),
+                Source::Row(path) => self.fill(place, &path.0, sink),
                 Source::Skip => self.mark([place, &[Match::Loose(fold(&plan.column.name))]].concat(), Marker::Known),
                 _ => {}
             }
@@ -223,15 +261,6 @@ impl Patterns {
     fn by_name(&mut self, place: &[Match], name: &str, sink: Sink) {
         for (step, rank) in [(Match::Exact(name.into()), Rank::Exact), (Match::Loose(fold(name)), Rank::Loose)] {
             self.0.push(([place, &[step]].concat(), Action::Fill(Sink { rank, ..sink })));
-        }
-    }
-
-    /// A path from the top of the document, with or without Connect's wrapper round it.
-    fn anywhere(&mut self, route: &Route, path: &Path, action: &Action) {
-        self.0.push((joined(&[], &path.0), action.clone()));
-        let is_of_wrapper = |step: &Step| matches!(step, Step::Field(name) if name == "payload" || name == "schema");
-        if route.envelope != Envelope::None && path.0.first().is_some_and(|step| !is_of_wrapper(step)) {
-            self.0.push((joined(&named(&["payload"]), &path.0), action.clone()));
         }
     }
 

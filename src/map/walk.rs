@@ -8,7 +8,7 @@ use super::paths::{Bank, Marker, Spot};
 use super::rows::Header;
 use super::trie::Cursor;
 use super::{FaultKind, Plan, Reason};
-use crate::config::{Envelope, UnknownFields};
+use crate::config::{Envelope, Step, UnknownFields};
 use crate::decode::{Container, Scalar, Visitor, Want};
 
 /// A map with keys of its own making would otherwise fill memory with names.
@@ -70,7 +70,7 @@ impl<'w, 'p> Walk<'w, 'p> {
                 }
                 Marker::Wrapped => self.gathered.wrapped = Some(!is_null),
                 Marker::Payload => self.payload_depth = scalar.is_none().then_some(depth),
-                Marker::Rows(_) | Marker::Group(_) | Marker::Known => {}
+                Marker::Rows(_) | Marker::Group(_) | Marker::Passage(..) | Marker::Known => {}
             }
         }
     }
@@ -127,7 +127,35 @@ impl<'w, 'p> Walk<'w, 'p> {
         }
     }
 
+    /// What a path is after may well be in there, and must not pass for absent.
+    #[cold]
+    fn block(&mut self, spot: &Spot, depth: usize, found: Option<Container>) {
+        let problem = match found {
+            Some(Container::Object) => "a path needs an array here, and it is an object",
+            Some(Container::Array) => "a path needs an object here, and it is an array",
+            None => "a path goes on inside, and it is JSON in a string: have the producer encode it only once",
+        };
+        for table in spot.blocked(found) {
+            let place = format!("{}{}", self.origin, self.cursor.place(depth));
+            self.gathered.tables[table]
+                .fault(|plan| Reason::at(FaultKind::BadValue, &plan.table.label(), &place, problem));
+        }
+    }
+
+    /// A plain value where a path would go on. Producers write such things as `""` and `false` for "none".
+    #[cold]
+    fn dead_end(&mut self, spot: &Spot, depth: usize, value: Scalar<'_>) {
+        if value.holds_json() {
+            self.block(spot, depth, None);
+        } else if let (true, Some(Step::Field(name))) = (spot.is_only_passage(), self.cursor.place(depth).0.last()) {
+            self.unknown(name, true);
+        }
+    }
+
     fn unknown(&mut self, name: &str, is_new_here: bool) {
+        if self.payload_depth.is_none() || self.stored_depth.is_some() {
+            return;
+        }
         let Gathered { plan, faults, unknown_fields, unknown_names, .. } = self.gathered;
         *unknown_fields += 1;
         if is_new_here && unknown_names.len() < MAX_UNKNOWN_NAMES {
@@ -150,6 +178,9 @@ impl Visitor for Walk<'_, '_> {
             return self.fill(spot, depth, value);
         }
         self.begin(spot, depth, Some(value), false);
+        if value != Scalar::Null && spot.blocked(None).next().is_some() {
+            self.dead_end(spot, depth, value);
+        }
         self.fill(spot, depth, value);
         self.end(spot, depth);
     }
@@ -163,13 +194,14 @@ impl Visitor for Walk<'_, '_> {
         if text {
             self.stored_depth.get_or_insert(depth);
         }
-        Want { members, text }
+        // Only its members show whether a container of the wrong kind is empty.
+        Want { members: members || spot.blocked(Some(container)).next().is_some(), text }
     }
 
     #[inline(always)]
     fn key(&mut self, name: &str) {
         let (is_known, is_new_here) = self.cursor.key(name);
-        if !is_known && self.payload_depth.is_some() && self.stored_depth.is_none() {
+        if !is_known {
             self.unknown(name, is_new_here);
         }
     }
@@ -191,6 +223,9 @@ impl Visitor for Walk<'_, '_> {
                 if let Marker::Group(table) = *marker {
                     self.found_rows(table);
                 }
+            }
+            if members > 0 && spot.blocked(Some(container)).next().is_some() {
+                self.block(spot, depth, Some(container));
             }
             self.end(spot, depth);
         }

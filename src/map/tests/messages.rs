@@ -200,3 +200,29 @@ fn damaged_messages_never_panic_and_never_leave_rows_behind() {
         assert!(message.value() != Some(clean) || mapped.verdicts[index] == Verdict::Rows);
     }
 }
+
+#[test]
+fn data_of_the_wrong_shape_on_a_path_does_not_pass_for_absent() {
+    let route = "table = [{ name = 'T', columns = { A = '$.in.a', B.message = '$.list[0]' } },
+                          { name = 'L', rows = '$.out.lines', columns.N.key_of = 'T' }]";
+    let tables = vec![table("T", &[("N!", Int), ("A", Int), ("B", Int)]), table("L", &[("N", Int), ("C", Int)])];
+    let plan = try_plan(route, tables).unwrap();
+    let with = |field: &str| outcome(&plan, format!(r#"{{"n": 1, {field}}}"#));
+
+    assert_has(&with(r#""in": "{\"a\": 2}""#), &["bad_value", "dbo.T at $.in", "JSON in a string"]);
+    assert_has(&with(r#""out": " {\"lines\": []}""#), &["bad_value", "dbo.L at $.out", "JSON in a string"]);
+    assert_has(&with(r#""in": [{"a": 2}]"#), &["bad_value", "needs an object"]);
+    assert_has(&with(r#""list": {"0": 2}"#), &["bad_value", "needs an array"]);
+    for none in ["null", "[]", "{}", "false", r#""""#, r#""{}""#, r#""[REDACTED]""#] {
+        assert_eq!(with(&format!(r#""in": {none}, "list": {none}, "out": {none}"#)), "N=1 | ", "{none}");
+    }
+    assert_has(&outcome(&plan, r#""{\"n\": 1}""#), &["the message is JSON in a string"]);
+}
+
+#[test]
+fn a_plain_value_where_a_path_goes_on_is_a_field_that_no_table_uses() {
+    let route = "unknown_fields = 'reject'\ntable = [{ name = 'T', columns.A = '$.customer.a' }]";
+    let plan = try_plan(route, vec![table("T", &[("N", Int), ("A", Int)])]).unwrap();
+    assert_has(&outcome(&plan, r#"{"n": 1, "customer": 42}"#), &["unknown_field", "$.customer"]);
+    assert_eq!(outcome(&plan, r#"{"n": 1, "customer": null}"#), "N=1");
+}
