@@ -110,10 +110,10 @@ fn a_letter_that_is_still_refused_stays_with_its_new_reason_and_the_others_go_in
 fn a_letter_that_meets_an_unknown_error_does_not_keep_the_others_out() {
     let (rig, config) = parked(setup().stand_in(), 2);
     // Both letters together, and then the first alone.
-    let effect = Effect::Error { number: 8134, message: "Divide by zero error encountered.".into() };
+    let effect = Effect::Error { number: 6522, message: "A .NET Framework error occurred.".into() };
     rig.db.stand_in().script(Fault { on: On::BulkLoad, times: 2, effect });
 
-    letters(&rig, &config, &["replay"]).run().expect_code(1).expect_mention("Divide by zero");
+    letters(&rig, &config, &["replay"]).run().expect_code(1).expect_mention(".NET Framework");
 
     assert_eq!(rig.db.sql("SELECT N FROM dbo.Numbers"), ["1"]);
     assert_eq!(rig.db.dead_letters().len(), 1);
@@ -136,6 +136,22 @@ fn a_replay_that_is_killed_or_never_hears_of_its_commit_doubles_nothing() {
     replay().run().expect_code(0);
 
     assert_stored_once(&rig, 0..20);
+}
+
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
+fn a_letter_that_would_give_no_row_stays() {
+    let (rig, config) = parked(setup(), 1);
+    let replay =
+        |id| letters(&rig, &config, &["replay", "--id", id, "--value-file", "empty.json"]).file("empty.json", "[]");
+
+    replay("1").run().expect_code(1).expect_mention("would give no row");
+    letters(&rig, &config, &["replay", "--id", "2"])
+        .run()
+        .expect_code(1)
+        .expect_mention("no dead letter has that --id");
+
+    assert_eq!(rig.db.dead_letters()[0].value.as_deref(), Some(&br#"[{"n":0}]"#[..]));
 }
 
 #[test]

@@ -37,6 +37,9 @@ pub async fn replay(
     if correction.is_some() && total != 1 {
         bail!(ConfigError(format!("--value-file is for exactly one letter, but {total} match")));
     }
+    if total == 0 && !filter.ids.is_empty() {
+        bail!("no dead letter has that --id: see `kafka2mssql dead-letters list`");
+    }
     // Every route is checked before any letter is replayed.
     let mut targets = Vec::new();
     for route in &config.routes {
@@ -92,6 +95,8 @@ impl Replay {
             let mapped = target.plan.map(&message);
             match &mapped.verdicts[0] {
                 Verdict::Park(reason) => self.refuse(context, letter, reason).await?,
+                // Removing it would lose the message, perhaps for a slip in the mapping or the corrected value.
+                _ if mapped.row_count(0) == 0 => self.fail(letter, "it would give no row; if that is right, purge it"),
                 _ => good.push((letter, mapped)),
             }
         }
