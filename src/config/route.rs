@@ -31,7 +31,7 @@ pub struct Route {
     pub unknown_fields: UnknownFields,
     /// What happens to a message that no table's `when` takes.
     pub unmatched: Unmatched,
-    /// How long a message may wait for the row that its foreign key needs, when another route feeds that table.
+    /// How long a message may wait for the row that its foreign key needs, when another topic feeds that table.
     #[serde(with = "humantime_serde")]
     pub wait_for_parent: Duration,
     /// For each instance.

@@ -48,16 +48,12 @@ impl Targets {
         }
     }
 
-    /// Whether some other route writes to the table with this catalog ID.
-    pub async fn is_fed_by_another(&self, route: usize, table: i32) -> bool {
-        for (_, entry) in self.0.iter().enumerate().filter(|(other, _)| *other != route) {
-            if entry
-                .lock()
-                .await
-                .target
-                .iter()
-                .flat_map(|target| &target.plan.tables)
-                .any(|plan| plan.table.id == table)
+    /// Whether some other topic than this one has rows for the table with this catalog ID.
+    pub async fn is_fed_by_another(&self, topic: &str, table: i32) -> bool {
+        for entry in &self.0 {
+            let Some(plan) = entry.lock().await.target.as_ref().map(|target| target.plan.clone()) else { continue };
+            if plan.route.topics.iter().any(|other| other != topic)
+                && plan.tables.iter().any(|plan| plan.table.id == table)
             {
                 return true;
             }

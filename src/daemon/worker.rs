@@ -262,10 +262,10 @@ impl Job<'_> {
     ) -> Option<Outcome> {
         let mut keys = target.plan.tables.iter().flat_map(|plan| &plan.table.foreign_keys);
         let broken = keys.find(|key| error.breaks_constraint(&key.name))?;
-        if !self.workers.context.targets.is_fed_by_another(self.batch.route, broken.target_table).await {
+        let (message, wait) = (work.message(item), target.plan.route.wait_for_parent);
+        if !self.workers.context.targets.is_fed_by_another(&message.partition().topic, broken.target_table).await {
             return None;
         }
-        let (message, wait) = (work.message(item), target.plan.route.wait_for_parent);
         let mut orphans = self.workers.orphans.lock();
         let (below, since) = orphans.entry(message.partition().clone()).or_insert((0, Instant::now()));
         if message.offset() >= *below {
@@ -294,7 +294,7 @@ fn stuck(work: &Work<'_>, item: usize, Hold { cause, text }: Hold) -> Outcome {
     let (offset, partition) = (work.message(item).offset(), work.message(item).partition());
     let text = format!(
         "offset {offset} cannot be stored: {text}. Mend the table or the route, or go on with \
-         `kafka2mssql dead-letters park --topic {} --partition {}`",
+         `kafka2mssql dead-letters park --topic {} --partition {} --offset {offset}`",
         partition.topic, partition.index
     );
     Outcome::Blocked(partition.clone(), Hold { cause, text })

@@ -127,9 +127,15 @@ impl SqlError {
             return Self { detail: said.into(), ..original };
         }
         let (blame, cause, text) = match (stage, message_fault(number, said), known(number)) {
-            (Stage::Rows, Some(kind), _) => {
-                (Blame::Message(kind), Cause::Message, format!("the server refused a row with error {number}"))
+            // These two name the constraint or the column, and quote no row.
+            (Stage::Rows, Some(kind), _) if matches!(number, 515 | 547) => {
+                (Blame::Message(kind), Cause::Message, format!("{} (error {number})", said.trim_end_matches('.')))
             }
+            (Stage::Rows, Some(kind), _) => (
+                Blame::Message(kind),
+                Cause::Message,
+                format!("the server refused a row with error {number} ({})", kind.name()),
+            ),
             (Stage::Own, ..) if number == tsql::LOST_RACE => (Blame::LostRace, Cause::LostRace, said.into()),
             (Stage::Own, ..) if number == tsql::ALTERED => (Blame::Altered, Cause::Schema, said.into()),
             (.., Some((blame, cause, remedy))) => {

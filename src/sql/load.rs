@@ -24,6 +24,7 @@ const FAR: Duration = Duration::from_millis(5);
 pub struct Load<'a> {
     pub(super) target: &'a Target,
     tables: Vec<Vec<Entry<'a>>>,
+    messages: usize,
     expects_refusal: bool,
 }
 
@@ -40,11 +41,12 @@ type Window = Vec<(usize, Range<usize>)>;
 impl<'a> Load<'a> {
     /// A refused bulk load costs its connection, so rows that may well be refused are staged.
     pub fn new(target: &'a Target, expects_refusal: bool) -> Self {
-        Self { target, expects_refusal, tables: target.plan.tables.iter().map(|_| Vec::new()).collect() }
+        Self { target, expects_refusal, messages: 0, tables: target.plan.tables.iter().map(|_| Vec::new()).collect() }
     }
 
     /// Adds one message of a chunk that was mapped with the target's plan.
     pub fn add(&mut self, mapped: &'a Mapped, message: usize) {
+        self.messages += 1;
         // Children first, while their parents' entries still end where this message's will begin.
         for (table, plan) in self.target.plan.tables.iter().enumerate().rev() {
             let rows = mapped.rows(message, table);
@@ -71,7 +73,7 @@ impl<'a> Load<'a> {
         {
             // Staging takes fewer round trips than a load for each statement.
             let is_far = session.round_trip > Some(FAR)
-                && self.tables[root].len() > 2 * statement_rows(plan, rows_per_statement);
+                && self.tables[root].len() > 2 * self.statement_rows(plan, rows_per_statement);
             let direct = (!self.expects_refusal && !is_far && layout::table_needs_staging(plan).is_none())
                 .then(|| Layout::of(plan, rows(&self.tables[root])));
             let direct = direct.filter(|layout| layout.suits_direct_load(plan, self.target.code_page));
@@ -95,7 +97,7 @@ impl<'a> Load<'a> {
         session.round_trip = session.round_trip.into_iter().chain([asked.elapsed()]).min();
         for (root, direct) in roots {
             let (plan, entries) = (&plans[root], &self.tables[root]);
-            let longest = statement_rows(plan, rows_per_statement);
+            let longest = self.statement_rows(plan, rows_per_statement);
             let written = async {
                 if let Some(layout) = direct {
                     for entries in entries.chunks(longest) {
@@ -115,6 +117,13 @@ impl<'a> Load<'a> {
             written.await.map_err(|error: SqlError| error.at(&plan.table.label()))?;
         }
         Ok(())
+    }
+
+    /// A row may point to a later row of its message, which then has to be in the same statement. A message is always
+    /// tried alone before it is parked, so only then is that worth a table lock.
+    fn statement_rows(&self, TablePlan { table, .. }: &TablePlan, rows_per_statement: usize) -> usize {
+        let is_whole = self.messages == 1 && table.foreign_keys.iter().any(|key| key.target_table == table.id);
+        if table.is_indexed_rowstore && !is_whole { rows_per_statement } else { UNINDEXED_ROWS }
     }
 
     /// These entries of `table`, and their descendants. Parents come before their children.
@@ -142,7 +151,7 @@ impl<'a> Load<'a> {
             let staged = window.iter().map(|(table, range)| {
                 let (plan, entries) = (&plans[*table], &self.tables[*table][range.clone()]);
                 let layout = Layout::of(plan, rows(entries));
-                let stretches = layout.stretches(plan, rows(entries), statement_rows(plan, rows_per_statement));
+                let stretches = layout.stretches(plan, rows(entries), self.statement_rows(plan, rows_per_statement));
                 Staged::new(plans, *table, layout, stretches)
             });
             let family: Vec<Staged<'_>> = staged.collect();
@@ -181,10 +190,6 @@ impl<'a> Load<'a> {
 
 fn rows<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = Row<'a>> {
     entries.iter().map(|entry| entry.row)
-}
-
-fn statement_rows(plan: &TablePlan, rows_per_statement: usize) -> usize {
-    if plan.table.is_indexed_rowstore { rows_per_statement } else { UNINDEXED_ROWS }
 }
 
 /// Pushes the row's value, or NULL, for each of `columns`.

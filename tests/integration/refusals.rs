@@ -1,6 +1,6 @@
 //! The server's refusal parks only the guilty message, and a flood of bad messages holds its partition.
 
-use rig::{Config, Daemon, Rig, wait_for};
+use rig::{Config, Daemon, Rig};
 
 use crate::support::*;
 
@@ -11,7 +11,7 @@ fn limited(rig: &Rig, most: u32) -> Config {
 #[track_caller]
 fn wait_until_held_at(daemon: &Daemon, offset: i64) {
     let text = format!("offset {offset} cannot be stored");
-    wait_for(&text, || daemon.get("/readyz").is_some_and(|(status, why)| status == 503 && why.contains(&text)));
+    assert!(wait_for_trouble(daemon, &text).contains(&format!("--offset {offset}`")));
 }
 
 #[test]

@@ -240,4 +240,33 @@ mod real_server {
         assert_eq!(rig.db.sql("SELECT N FROM dbo.T"), ["1", "1"]);
         assert_reasons(&rig, &[(1, "has_parent"), (2, "has_parent"), (4, "has_parent")]);
     }
+
+    #[test]
+    #[ignore = "needs Kafka and a real server: set K2M_TEST_SQL_SERVER and run `cargo xtask test`"]
+    fn a_foreign_key_waits_for_a_parent_on_another_topic_of_its_own_route() {
+        let (rig, _) = scripted("CREATE TABLE dbo.T (N int PRIMARY KEY, P int REFERENCES dbo.T (N))", "");
+        let parents = rig.kafka.create_topic(&format!("{}-parents", rig.topic.name()), 1, &[]);
+        let topics = [rig.topic.name(), parents.name()];
+        let route = format!("[[route]]\ntopic = {topics:?}\nwait_for_parent = '1h'\ntable = [{{ name = 'dbo.T' }}]");
+        rig.topic.produce([r#"{"n": 2, "p": 1}"#]);
+
+        let daemon = rig.start(&rig.adopt(&route).set("database.workers", 1));
+        wait_for_trouble(&daemon, "wait_for_parent");
+        parents.produce(singles(1..2));
+
+        wait_until_done(&rig, 1);
+        assert_eq!(rig.db.sql("SELECT N, P FROM dbo.T ORDER BY N"), ["1|NULL", "2|1"]);
+    }
+
+    #[test]
+    #[ignore = "needs Kafka and a real server: set K2M_TEST_SQL_SERVER and run `cargo xtask test`"]
+    fn a_row_may_point_to_a_later_row_of_its_message_however_far() {
+        let (rig, config) = scripted("CREATE TABLE dbo.T (N int PRIMARY KEY, P int REFERENCES dbo.T (N))", "");
+        let rows: Vec<String> = (1..=30).map(|n| format!(r#"{{"n": {n}, "p": 30}}"#)).collect();
+        rig.topic.produce(singles(0..1).chain([format!("[{}]", rows.join(",")).into()]));
+
+        rig.catch_up(&config.set("database.rows_per_statement", 2));
+
+        assert_eq!((rig.db.count("dbo.T"), rig.db.dead_letters()), (31, vec![]));
+    }
 }

@@ -61,7 +61,7 @@ pub enum Command {
         /// The held partition
         #[arg(long)]
         partition: i32,
-        /// Refuse unless the message is the one at this offset
+        /// Refuse unless the next message is at this offset. Without it, that message is parked, good or bad
         #[arg(long)]
         offset: Option<i64>,
     },
