@@ -10,6 +10,7 @@ mod database_changes;
 mod dead_letters;
 mod entra_id;
 mod examples;
+mod features;
 mod fencing;
 mod formats;
 mod halts;

@@ -212,7 +212,6 @@ impl Column {
 #[track_caller]
 fn assert_stored_as_by_insert(setup: Setup, columns: &[Column], has_defaults: bool) {
     let (rig, mut random) = (setup.start(), Rng::with_seed(1));
-    let is_babelfish = rig.db.try_sql("SELECT @@VERSION").is_ok_and(|version| version[0].contains("Babelfish"));
     // A table for every few columns keeps a row within SQL Server's 8,060 bytes.
     let tables: Vec<_> = columns.chunks(20).enumerate().collect();
     let (mut route, mut message) = (String::new(), Vec::new());
@@ -257,8 +256,9 @@ fn assert_stored_as_by_insert(setup: Setup, columns: &[Column], has_defaults: bo
     let mut differences = Vec::new();
     for (table, columns) in tables {
         for (index, column) in columns.iter().enumerate() {
-            if is_babelfish && BABELFISH_MISREADS.iter().any(|name| column.declared.starts_with(name)) {
-                eprintln!("skipped on Babelfish: {}", column.declared);
+            if BABELFISH_MISREADS.iter().any(|name| column.declared.starts_with(name))
+                && rig.db.skips_on_babelfish(&column.declared)
+            {
                 continue;
             }
             let read = |name| rig.db.sql(&format!("SELECT {} FROM {name}{table} ORDER BY n", column.readable(index)));

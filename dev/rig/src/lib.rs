@@ -143,3 +143,8 @@ impl Rig {
         Proxy::start(self.db.connection_string().address())
     }
 }
+
+/// Not by `eprintln!`, which the harness keeps quiet for a test that passes.
+pub fn say_skipped(what: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {what}\n").as_bytes());
+}

@@ -55,6 +55,19 @@ impl Database {
         self.0.connection.clone()
     }
 
+    /// Whether the server is Babelfish, in which case it also says that `what` is skipped.
+    pub fn skips_on_babelfish(&self, what: &str) -> bool {
+        let is_babelfish = self.is_babelfish();
+        if is_babelfish {
+            crate::say_skipped(&format!("{what}, on Babelfish"));
+        }
+        is_babelfish
+    }
+
+    pub fn is_babelfish(&self) -> bool {
+        self.try_sql("SELECT @@VERSION").is_ok_and(|version| version[0].contains("Babelfish"))
+    }
+
     pub fn is_stand_in(&self) -> bool {
         matches!(self.0.host, Host::StandIn(_))
     }

@@ -36,11 +36,17 @@ pub fn call(name: &str, arguments: &[Value], catalog: &Catalog) -> Result<Value>
         _ if ty.kind.is_temporal() => Moment::now().store(ty).into(),
         _ if arguments.contains(&Null) => Null,
         ("LEN", [Text(text)]) => Integer(text.trim_end_matches(' ').encode_utf16().count() as i64),
-        ("OBJECT_ID", [Text(name)]) => find(name, catalog).map(|object| object.id).into(),
+        ("OBJECT_ID", [Text(name)]) => {
+            let synonym = catalog.synonyms.iter().find(|synonym| same(&synonym.1, name)).map(|synonym| synonym.0);
+            synonym.or(find(name, catalog).map(|object| object.id)).into()
+        }
         ("OBJECT_ID", [Text(name), Text(kind)]) => {
             find(name, catalog).filter(|object| same(object.kind.trim(), kind.trim())).map(|object| object.id).into()
         }
-        ("OBJECT_NAME", [Integer(id)]) => object(id).map(|object| object.name.to_owned()).into(),
+        ("OBJECT_NAME", [Integer(id)]) => {
+            let synonym = catalog.synonyms.iter().find(|synonym| synonym.0 == *id).map(|synonym| &*synonym.1);
+            synonym.or(object(id).map(|object| object.name)).map(str::to_owned).into()
+        }
         ("OBJECT_SCHEMA_NAME", [Integer(id)]) => object(id).map(|object| object.table.schema.clone()).into(),
         ("COL_NAME", [Integer(id), Integer(number)]) => {
             let column =

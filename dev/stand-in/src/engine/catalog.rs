@@ -21,6 +21,8 @@ pub struct Catalog {
     pub databases: Vec<(i64, String)>,
     pub delays_durability: bool,
     pub schemas: Vec<(i64, String)>,
+    /// Each with its table's name. They are in `dbo`, and only the catalog knows them.
+    pub synonyms: Vec<(i64, String, String)>,
     /// The session's `#temp` tables too.
     pub tables: Vec<Table>,
 }

@@ -22,6 +22,20 @@ impl Session {
         })
     }
 
+    /// With no `base`, drops it.
+    pub(super) fn set_synonym(&mut self, name: &str, base: Option<&Name>) -> Result<()> {
+        self.write(false, |Session { store, .. }, _| {
+            let base = base.map(|base| format!("[{}].[{}]", base.schema(), base.object));
+            match base {
+                Some(base) => store
+                    .sqlite
+                    .execute("INSERT INTO synonyms VALUES (?, ?, ?)", (store.instance.next_id(), name, base))?,
+                None => store.sqlite.execute("DELETE FROM synonyms WHERE name = ?", [name])?,
+            };
+            Ok(())
+        })
+    }
+
     pub(super) fn create_table(&mut self, name: &Name, elements: &[Element]) -> Result<()> {
         self.write(name.is_temporary(), |session, catalog| {
             let Some((_, schema)) = catalog.schemas.iter().find(|schema| same(&schema.1, name.schema())) else {

@@ -188,6 +188,7 @@ impl Session {
             Statement::CreateDatabase(name) => self.store.instance.create_database(name)?,
             Statement::DropDatabase { name, if_exists } => self.store.instance.drop_database(name, *if_exists)?,
             Statement::CreateSchema(name) => self.create_schema(name)?,
+            Statement::Synonym { name, base } => self.set_synonym(name, base.as_ref())?,
             Statement::CreateTable { name, elements } => self.create_table(name, elements)?,
             Statement::AlterTable { name, change } => self.alter_table(name, change)?,
             Statement::DropTable { name, if_exists } => self.drop_table(name, *if_exists)?,

@@ -24,6 +24,7 @@ pub fn create(path: &Path) -> Result<()> {
          PRAGMA journal_mode = WAL;
          CREATE TABLE tables (id INTEGER PRIMARY KEY, definition);
          CREATE TABLE schemas (id INTEGER PRIMARY KEY, name);
+         CREATE TABLE synonyms (id INTEGER PRIMARY KEY, name, base);
          INSERT INTO schemas VALUES (1, 'dbo'), (4, 'sys');",
     )?)
 }
@@ -74,9 +75,11 @@ impl Store {
         }
         let mut schemas = self.sqlite.prepare_cached("SELECT id, name FROM schemas")?;
         let schemas = schemas.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
+        let mut synonyms = self.sqlite.prepare_cached("SELECT id, name, base FROM synonyms")?;
+        let synonyms = synonyms.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;
         let (database, databases) = (self.database.name.clone(), self.instance.database_names());
         let delays_durability = *self.instance.delays_durability.lock();
-        let catalog = Arc::new(Catalog { database, databases, delays_durability, schemas, tables });
+        let catalog = Arc::new(Catalog { database, databases, delays_durability, schemas, synonyms, tables });
         *self.catalog.lock() = Arc::clone(&catalog);
         Ok(catalog)
     }

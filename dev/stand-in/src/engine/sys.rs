@@ -127,7 +127,10 @@ pub fn system_view(name: &str, catalog: &Catalog) -> Result<(Vec<Field>, Vec<Row
             ("object_id int, name sysname, parent_id int, is_disabled bit, is_instead_of_trigger bit", Vec::new())
         }
         "sysprocesses" => ("spid smallint, blocked smallint, program_name nchar(128), hostname nchar(128)", Vec::new()),
-        "synonyms" => ("object_id int, name sysname, schema_id int, base_object_name nvarchar(1035)", Vec::new()),
+        "synonyms" => (
+            "object_id int, name sysname, base_object_name nvarchar(1035)",
+            catalog.synonyms.iter().map(|(id, name, base)| row![id, name, base]).collect(),
+        ),
         _ => return Err(unsupported(format_args!("sys.{name}"))),
     };
     let columns = Parser::whole(columns, Parser::parameters)?;

@@ -12,6 +12,11 @@ impl Parser<'_> {
         if self.eat("SCHEMA") {
             return Ok(Statement::CreateSchema(self.identifier()?));
         }
+        if self.eat("SYNONYM") {
+            let name = self.identifier()?;
+            self.expect("FOR")?;
+            return Ok(Statement::Synonym { name, base: Some(self.name()?) });
+        }
         if self.eat("TABLE") {
             return Ok(Statement::CreateTable { name: self.name()?, elements: self.in_parentheses(Self::elements)? });
         }

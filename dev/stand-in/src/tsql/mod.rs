@@ -41,6 +41,7 @@ pub enum Statement {
     CreateDatabase(String),
     DropDatabase { name: String, if_exists: bool },
     CreateSchema(String),
+    Synonym { name: String, base: Option<Name> },
     CreateTable { name: Name, elements: Vec<Element> },
     AlterTable { name: Name, change: Change },
     DropTable { name: Name, if_exists: bool },

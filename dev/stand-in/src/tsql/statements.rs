@@ -100,6 +100,7 @@ impl Parser<'_> {
                 let if_exists = self.eat("IF EXISTS");
                 Statement::Block(self.list(|parser| Ok(Statement::DropTable { name: parser.name()?, if_exists }))?)
             }
+            "DROP" if self.eat("SYNONYM") => Statement::Synonym { name: self.identifier()?, base: None },
             "DROP" if self.eat("DATABASE") => {
                 Statement::DropDatabase { if_exists: self.eat("IF EXISTS"), name: self.identifier()? }
             }
