@@ -327,7 +327,7 @@ impl ColumnPlan {
             }
             _ if !sql_type.is_numeric() && base64_scale.is_some() => "`base64_scale` is for number columns",
             _ => {
-                date_format.as_ref().map_or(Ok(()), |format| convert::check_format(format, *sql_type))?;
+                date_format.as_ref().map_or(Ok(()), |format| convert::check_format(format, &self.converter))?;
                 return self.check_sample();
             }
         };

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use jiff::civil::{self, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Converter, Problem, number};
@@ -22,6 +22,8 @@ const DAY_OF_1970: i64 = 719_162;
 const DAYS: RangeInclusive<i64> = 0..=3_652_058;
 const DATETIME_DAYS: RangeInclusive<i64> = 639_905..=*DAYS.end();
 const SMALLDATETIME_DAYS: RangeInclusive<i64> = Moment::DAY_OF_1900 as i64..=Moment::DAY_OF_1900 as i64 + 65_535;
+/// No date has so many before its seconds, but its decimals may have millions.
+const SIXTIES: usize = 16;
 
 const OUT_OF_RANGE: Problem = "out of the column's range";
 const NEEDS_EPOCH: Problem =
@@ -45,7 +47,7 @@ impl Moment {
 
 impl From<Timestamp> for Moment {
     fn from(instant: Timestamp) -> Self {
-        let Reading { seconds, nanos, .. } = Reading::of(jiff::tz::Offset::UTC.to_datetime(instant), None);
+        let Reading { seconds, nanos, .. } = Reading::of(Offset::UTC.to_datetime(instant), None);
         let (day, second) = split(seconds);
         Self { day: day as i32, tick: ticks(second, nanos, 7, true) as u64, offset: 0 }
     }
@@ -59,8 +61,14 @@ struct Reading {
     offset: Option<i64>,
 }
 
+/// Text that has only a time of day is read as if on the first day of 1970.
+struct Parsed {
+    reading: Reading,
+    has_date: bool,
+}
+
 impl Reading {
-    fn of(time: DateTime, offset: Option<jiff::tz::Offset>) -> Self {
+    fn of(time: DateTime, offset: Option<Offset>) -> Self {
         let seconds = time.with().subsec_nanosecond(0).build().unwrap_or(time).duration_since(UNIX_EPOCH).as_secs();
         Self { seconds, nanos: time.subsec_nanosecond().into(), offset: offset.map(|offset| offset.seconds().into()) }
     }
@@ -150,13 +158,13 @@ fn read(scalar: Scalar<'_>, column: &Converter) -> Result<Reading, Problem> {
     let reading = match (scalar, &column.date_format) {
         (Scalar::Time(_), _) if !is_time => return Err("a time of day has no date"),
         (Scalar::Timestamp { .. } | Scalar::Date(_) | Scalar::Time(_), _) => typed(scalar)?,
-        (Scalar::Text(text), Some(format)) => unleaped(text, |text| formatted(text, format, is_time))?,
+        (Scalar::Text(text), Some(format)) => written(text, column, |text| formatted(text, format, is_time))?,
         (Scalar::Number(_) | Scalar::Integer(_), Some(format)) if column.epoch.is_none() => {
-            unleaped(&scalar.text().unwrap_or_default(), |text| formatted(text, format, is_time))?
+            written(&scalar.text().unwrap_or_default(), column, |text| formatted(text, format, is_time))?
         }
         (Scalar::Text(text), None) if column.epoch.is_none() || number::scaled(scalar, 0).is_err() => {
             let problem = |_| if number::scaled(scalar, 0).is_ok() { NEEDS_EPOCH } else { NEEDS_FORMAT };
-            unleaped(text, |text| iso(text, is_time).map_err(problem))?
+            written(text, column, |text| iso(text, is_time).map_err(problem))?
         }
         (Scalar::Bool(_) | Scalar::Json(_) | Scalar::Bytes(_) | Scalar::Symbol(..), _) => {
             return Err("not a date or time");
@@ -167,25 +175,27 @@ fn read(scalar: Scalar<'_>, column: &Converter) -> Result<Reading, Problem> {
             instant => instant,
         },
     };
-    if is_time
-        && (0..DAY).contains(&reading.seconds)
-        && reading.offset.is_some()
-        && column.time_zone.as_ref().is_some_and(|zone| zone.to_fixed_offset().is_err())
-    {
-        return Err("it has an offset, but no date by which to find that of the table's `time_zone`");
-    }
     // Far enough outside every type's range that no later sum can overflow.
     if reading.seconds.unsigned_abs() < 1 << 40 { Ok(reading) } else { Err(OUT_OF_RANGE) }
 }
 
-/// The parsers turn a leap second into the one before. So a 59th second is read again with each 60 made 58.
-fn unleaped(text: &str, read: impl Fn(&str) -> Result<Reading, Problem>) -> Result<Reading, Problem> {
+fn written(
+    text: &str,
+    column: &Converter,
+    parse: impl Fn(&str) -> Result<Parsed, Problem>,
+) -> Result<Reading, Problem> {
     let text = text.trim_ascii();
-    let reading = read(text)?;
+    let Parsed { reading, has_date } = parse(text)?;
+    let zone_varies = || column.time_zone.as_ref().is_some_and(|zone| zone.to_fixed_offset().is_err());
+    if !has_date && reading.offset.is_some() && zone_varies() {
+        return Err("it has an offset, but no date by which to find that of the table's `time_zone`");
+    }
+    // The parsers turn a leap second into the one before. So a 59th second is read again with each 60 made 58.
     let is_the_second = |(at, _): (usize, &str)| {
-        read(&format!("{}58{}", &text[..at], &text[at + 2..])).is_ok_and(|other| other.seconds == reading.seconds - 1)
+        parse(&format!("{}58{}", &text[..at], &text[at + 2..]))
+            .is_ok_and(|other| other.reading.seconds == reading.seconds - 1)
     };
-    match reading.seconds.rem_euclid(60) == 59 && text.match_indices("60").any(is_the_second) {
+    match reading.seconds.rem_euclid(60) == 59 && text.match_indices("60").take(SIXTIES).any(is_the_second) {
         true => Err("a leap second, which SQL Server does not have"),
         false => Ok(reading),
     }
@@ -217,22 +227,23 @@ fn counted(scalar: Scalar<'_>, epoch: Epoch) -> Result<Reading, Problem> {
     Ok(Reading { seconds, nanos: nanos.rem_euclid(SECOND.into()) as i64, offset: Some(0) })
 }
 
-fn iso(text: &str, is_time: bool) -> Result<Reading, ()> {
-    let text = standard_form(text, is_time);
+fn iso(text: &str, is_time: bool) -> Result<Parsed, ()> {
+    let has_date = !is_time || text.as_bytes().get(2) != Some(&b':');
+    let text = standard_form(text, has_date);
     let pieces = Pieces::parse(&*text).map_err(drop)?;
     let (time, offset) = (pieces.time().unwrap_or_default(), pieces.to_numeric_offset());
     // A zone's name alone is not an offset.
     if offset.is_none() && pieces.time_zone_annotation().is_some() {
         return Err(());
     }
-    Ok(Reading::of(pieces.date().to_datetime(time), offset))
+    Ok(Parsed { reading: Reading::of(pieces.date().to_datetime(time), offset), has_date })
 }
 
 /// SQL's ways of writing a time that ISO 8601 lacks: slashes after a leading year, a space before the offset,
 /// and any number of decimals.
-fn standard_form(text: &str, is_time: bool) -> Cow<'_, str> {
+fn standard_form(text: &str, has_date: bool) -> Cow<'_, str> {
     let mut text = Cow::from(text);
-    if is_time && text.as_bytes().get(2) == Some(&b':') {
+    if !has_date {
         text = format!("1970-01-01T{text}").into();
     }
     if text.as_bytes().get(4) == Some(&b'/') {
@@ -252,43 +263,54 @@ fn standard_form(text: &str, is_time: bool) -> Cow<'_, str> {
     text
 }
 
-fn formatted(text: &str, format: &str, is_time: bool) -> Result<Reading, Problem> {
+fn formatted(text: &str, format: &str, is_time: bool) -> Result<Parsed, Problem> {
     let read = || {
         let parsed = BrokenDownTime::parse(format, text)?;
         if let Some(instant) = parsed.timestamp() {
-            return Ok(Reading::of(jiff::tz::Offset::UTC.to_datetime(instant), Some(jiff::tz::Offset::UTC)));
+            return Ok(Parsed {
+                reading: Reading::of(Offset::UTC.to_datetime(instant), Some(Offset::UTC)),
+                has_date: true,
+            });
         }
-        let time = match is_time {
-            true => parsed.to_date().unwrap_or(UNIX_EPOCH.date()).to_datetime(parsed.to_time()?),
-            false => parsed.to_datetime()?,
+        let (time, has_date) = match is_time {
+            true => {
+                let date = parsed.to_date().ok();
+                (date.unwrap_or(UNIX_EPOCH.date()).to_datetime(parsed.to_time()?), date.is_some())
+            }
+            false => (parsed.to_datetime()?, true),
         };
+        // A day with no time is that day in every zone.
         let says_utc = ["Z", "UTC", "GMT"].iter().any(|word| format.ends_with(word));
-        Ok(Reading::of(time, parsed.offset().or(says_utc.then_some(jiff::tz::Offset::UTC))))
+        let offset = parsed.offset().or((says_utc && parsed.hour().is_some()).then_some(Offset::UTC));
+        Ok(Parsed { reading: Reading::of(time, offset), has_date })
     };
-    let reading = read().map_err(|_: jiff::Error| "not a valid date or time in the column's `date_format`")?;
+    let parsed = read().map_err(|_: jiff::Error| "not a valid date or time in the column's `date_format`")?;
     // `%Y` takes any number of digits, and so would read 03/04/25 as a day in the year 25.
-    match reading.civil()?.year() {
+    match parsed.reading.civil()?.year() {
         year @ 0..1_000 if !text.contains(&format!("{year:04}")) => {
             Err("its year is not four digits; in `date_format`, %y reads two")
         }
-        _ => Ok(reading),
+        _ => Ok(parsed),
     }
 }
 
 /// A pattern that cannot read what it writes would park every message, and a slip in one would store wrong dates.
-pub(in crate::map) fn check_format(format: &str, sql_type: SqlType) -> Result<(), String> {
+pub(in crate::map) fn check_format(format: &str, column: &Converter) -> Result<(), String> {
     let sample = civil::date(2025, 3, 14).at(15, 9, 26, 0).to_zoned_datetime(TimeZone::UTC);
-    let written = sample.and_then(|sample| BrokenDownTime::from(&sample).to_string(format));
-    let is_readable = |text: String| formatted(&text, format, matches!(sql_type, SqlType::Time(_))).is_ok();
+    let sample = sample.and_then(|sample| BrokenDownTime::from(&sample).to_string(format)).unwrap_or_default();
+    let parse = |text: &str| formatted(text, format, matches!(column.sql_type, SqlType::Time(_)));
     let letters = directives(format);
     let count = |some: &str| letters.chars().filter(|letter| some.contains(*letter)).count();
     let twice = FIELDS.iter().find(|(_, directives)| count(directives) > 1);
     let problem = match twice {
-        _ if !written.is_ok_and(is_readable) => "does not give a whole date or time".into(),
+        _ if parse(&sample).is_err() => "does not give a whole date or time".into(),
         Some((field, _)) => format!("reads the {field} twice"),
         None if count("Il") > 0 && count("pP") == 0 => "would read every afternoon as a morning".into(),
         None if count("Q") > 0 => "names a zone that is not applied".into(),
-        None => return Ok(()),
+        None => {
+            let explain = |problem| format!("date_format = {format:?} would park every message: {problem}");
+            return written(&sample, column, parse).map(drop).map_err(explain);
+        }
     };
     Err(format!("date_format = {format:?} {problem}: write it like \"%d/%m/%Y %H:%M:%S\""))
 }

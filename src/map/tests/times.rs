@@ -179,6 +179,24 @@ fn a_time_of_day_is_never_shifted_by_the_offset_that_its_zone_had_in_1970() {
 }
 
 #[test]
+fn a_time_column_under_a_zone_is_refused_at_start_only_if_its_offset_comes_with_no_date() {
+    let planned = |column: &str| {
+        let route = format!("table = [{{ name = 'T', time_zone = 'Asia/Singapore', columns.A.{column} }}]");
+        try_plan(&route, vec![table("T", &[("N", SqlType::Int), ("A", Time(0))])]).map(drop)
+    };
+    assert_eq!(planned("kafka = 'timestamp'"), Ok(()));
+    assert_eq!(planned("date_format = '%FT%TZ'"), Ok(()));
+    assert_has(&planned("date_format = '%TZ'").unwrap_err(), &["every message", "no date"]);
+}
+
+#[test]
+fn a_day_that_ends_in_z_stays_that_day() {
+    let time_zone = TimeZone::get("America/New_York").ok();
+    let column = Converter { time_zone, date_format: Some("%FZ".into()), ..converter(Date) };
+    assert_eq!(stored(&column, Scalar::Text("2025-03-04Z")), "2025-03-04");
+}
+
+#[test]
 fn a_leap_second_is_refused_in_every_form_and_the_second_before_it_is_not() {
     let formatted = Converter { date_format: Some("%T %d/%m/%Y".into()), ..converter(DateTime2(3)) };
     for leap in ["2016-12-31T23:59:60Z", "20160630T235960", "1960-06-30 23:59:60.160"] {
@@ -187,4 +205,5 @@ fn a_leap_second_is_refused_in_every_form_and_the_second_before_it_is_not() {
     assert_has(&stored(&formatted, Scalar::Text("23:59:60 30/06/1960")), &["leap second"]);
     assert_eq!(stored(&formatted, Scalar::Text("23:59:59 30/06/1960")), "1960-06-30 23:59:59");
     assert_eq!(text(DateTime2(3), "20160630T160559.600"), "2016-06-30 16:05:59.600");
+    assert_eq!(text(DateTime2(3), &format!("2016-06-30 16:05:59.{}", "60".repeat(1 << 20))), "2016-06-30 16:05:59.606");
 }
