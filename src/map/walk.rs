@@ -147,7 +147,10 @@ impl<'w, 'p> Walk<'w, 'p> {
     fn dead_end(&mut self, spot: &Spot, depth: usize, value: Scalar<'_>) {
         if value.holds_json() {
             self.block(spot, depth, None);
-        } else if let (true, Some(Step::Field(name))) = (spot.is_only_passage(), self.cursor.place(depth).0.last()) {
+        } else if !matches!(value, Scalar::Text("") | Scalar::Bool(false))
+            && spot.is_only_passage()
+            && let Some(Step::Field(name)) = self.cursor.place(depth).0.last()
+        {
             self.unknown(name, true);
         }
     }

@@ -224,5 +224,7 @@ fn a_plain_value_where_a_path_goes_on_is_a_field_that_no_table_uses() {
     let route = "unknown_fields = 'reject'\ntable = [{ name = 'T', columns.A = '$.customer.a' }]";
     let plan = try_plan(route, vec![table("T", &[("N", Int), ("A", Int)])]).unwrap();
     assert_has(&outcome(&plan, r#"{"n": 1, "customer": 42}"#), &["unknown_field", "$.customer"]);
-    assert_eq!(outcome(&plan, r#"{"n": 1, "customer": null}"#), "N=1");
+    for none in ["null", "false", r#""""#] {
+        assert_eq!(outcome(&plan, format!(r#"{{"n": 1, "customer": {none}}}"#)), "N=1", "{none}");
+    }
 }
