@@ -24,6 +24,7 @@ const FAR: Duration = Duration::from_millis(5);
 pub struct Load<'a> {
     pub(super) target: &'a Target,
     tables: Vec<Vec<Entry<'a>>>,
+    /// Those with rows.
     messages: usize,
     expects_refusal: bool,
 }
@@ -46,7 +47,7 @@ impl<'a> Load<'a> {
 
     /// Adds one message of a chunk that was mapped with the target's plan.
     pub fn add(&mut self, mapped: &'a Mapped, message: usize) {
-        self.messages += 1;
+        self.messages += usize::from(mapped.row_count(message) > 0);
         // Children first, while their parents' entries still end where this message's will begin.
         for (table, plan) in self.target.plan.tables.iter().enumerate().rev() {
             let rows = mapped.rows(message, table);

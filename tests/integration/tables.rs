@@ -1,7 +1,7 @@
 //! Tables as they really are: each row is the one that `INSERT` would have made.
 
 mod real_server {
-    use rig::{Config, Rig, wait_for};
+    use rig::{Config, Message, Rig, wait_for};
 
     use crate::support::*;
 
@@ -263,7 +263,8 @@ mod real_server {
     fn a_row_may_point_to_a_later_row_of_its_message_however_far() {
         let (rig, config) = scripted("CREATE TABLE dbo.T (N int PRIMARY KEY, P int REFERENCES dbo.T (N))", "");
         let rows: Vec<String> = (1..=30).map(|n| format!(r#"{{"n": {n}, "p": 30}}"#)).collect();
-        rig.topic.produce(singles(0..1).chain([format!("[{}]", rows.join(",")).into()]));
+        let family = format!("[{}]", rows.join(","));
+        rig.topic.produce(singles(0..1).chain([Message::tombstone("a"), family.into(), Message::tombstone("b")]));
 
         rig.catch_up(&config.set("database.rows_per_statement", 2));
 
