@@ -49,6 +49,14 @@ impl Column {
     pub fn is_comparable(&self) -> bool {
         !matches!(self.declared.as_str(), "text" | "ntext" | "image" | "xml" | "json")
     }
+
+    pub fn may_default_to_sequence(&self) -> bool {
+        match &self.default {
+            Default::None => false,
+            Default::Expression(text) => text.to_lowercase().contains("next value for"),
+            Default::Hidden => !self.sql_type.is_temporal() && !matches!(self.sql_type, SqlType::Bit | SqlType::Guid),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,11 +78,6 @@ pub enum Default {
 impl Default {
     pub fn calls(&self, function: &str) -> bool {
         matches!(self, Self::Expression(text) if text.trim_matches(['(', ')']).eq_ignore_ascii_case(function))
-    }
-
-    pub fn may_be_sequence(&self) -> bool {
-        matches!(self, Self::Expression(text) if text.to_lowercase().contains("next value for"))
-            || *self == Self::Hidden
     }
 
     /// Whether it is certainly one number or one text.

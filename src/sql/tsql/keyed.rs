@@ -116,7 +116,9 @@ pub(super) fn is_new(root: &Staged<'_>) -> String {
         (root.plan, format!("FROM {} AS t {LOCKS} WHERE {}", table_name(&root.plan.table), matches(root)));
     // The first form makes the server look each key up, where it might read and lock the whole table. With no index
     // on the key, it would read the table once for each row. A default that draws on a sequence forbids `TOP`.
-    match plan.key == plan.table.primary_key && !plan.columns.iter().any(|plan| plan.column.default.may_be_sequence()) {
+    let mut defaulted =
+        plan.columns.iter().zip(&root.layout.presence).filter(|(_, presence)| **presence != Presence::Always);
+    match plan.key == plan.table.primary_key && !defaulted.any(|(plan, _)| plan.column.may_default_to_sequence()) {
         true => format!("(SELECT TOP 1 1 {rows}) IS NULL"),
         false => format!("NOT EXISTS (SELECT 1 {rows})"),
     }
