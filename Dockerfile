@@ -19,8 +19,6 @@ COPY --from=build /usr/local/bin/kafka2mssql /usr/local/bin/
 USER 10001:10001
 # Probes and scrapes come from outside the container, and could not reach its loopback.
 ENV KAFKA2MSSQL_HTTP__LISTEN=0.0.0.0:9464
-# As a variable, it also serves a command such as `kafka2mssql status` that is run inside the container.
-ENV KAFKA2MSSQL_CONFIG=/etc/kafka2mssql/config.toml
 EXPOSE 9464
 ENTRYPOINT ["kafka2mssql"]
-CMD ["run"]
+CMD ["run", "--config", "/etc/kafka2mssql/config.toml"]

@@ -99,6 +99,8 @@ services:
     ports:
       - 127.0.0.1:9464:9464
     environment:
+      # For a command such as `status` that is run inside the container.
+      KAFKA2MSSQL_CONFIG: /etc/kafka2mssql/config.toml
       KAFKA2MSSQL_KAFKA__BROKERS: kafka:19092
       # The container's certificate is one that it signed itself.
       KAFKA2MSSQL_DATABASE__CONNECTION: Server=tcp:sqlserver,1433;Database=shop;User Id=sa;TrustServerCertificate=true
