@@ -96,9 +96,8 @@ async fn prepare(context: &Context, until_caught_up: bool) -> anyhow::Result<Opt
     for (index, route) in config.routes.iter().enumerate() {
         let target = targets.no_older_than(context, index, Duration::ZERO).await?;
         // No more than a warning, since grants on single columns may do.
-        for grant in
-            database.missing_grants(route, Some(&target)).await?.iter().filter(|grant| telemetry::is_news(grant))
-        {
+        let missing = database.missing_grants(route, Some(&target)).await?;
+        for grant in missing.iter().filter(|grant| telemetry::is_first(&route.topics[0], grant)) {
             warn!("a permission is missing, which will hold the route's partitions: {grant}");
         }
     }

@@ -82,7 +82,7 @@ fn a_consumer_that_was_left_in_the_group_is_named_until_it_goes() {
     let daemon = rig.start(&config);
 
     wait_for_trouble(&daemon, "another consumer");
-    rig.command(&["check"], &config).run().expect_code(2).expect_mention("another consumer");
+    rig.command(&["check"], &config).run().expect_code(0).expect_mention("another consumer");
     rig.command(&["status"], &config).run().expect_code(0).expect_mention("another consumer");
     drop(old_consumer);
 

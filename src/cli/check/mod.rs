@@ -138,8 +138,9 @@ async fn check_kafka(context: &Context, has_checkpoints: bool, report: &mut Repo
             )),
         }
     }
+    // No problem yet: `check` is run while the consumer that we replace is still at work.
     if let Some(stranger) = context.stranger().await {
-        report.problem(stranger);
+        report.note(stranger);
     }
     for place in places.iter().filter(|_| has_checkpoints) {
         if let Some(halt) = place.halt() {
