@@ -124,7 +124,9 @@ impl SqlError {
     pub(super) fn from_server(stage: Stage, number: u32, said: &str) -> Self {
         if let Some((number, words)) = RAISED_AGAIN.iter().find(|(_, words)| number >= 50_000 && said.contains(words)) {
             let original = Self::from_server(stage, *number, &format!("a trigger passed on the error {words:?}"));
-            return Self { detail: said.into(), ..original };
+            // The words may be quoted from a message, so what will not pass holds at the message that meets it.
+            let blame = if original.blame == Blame::Setup { Blame::Unexplained } else { original.blame };
+            return Self { blame, detail: said.into(), ..original };
         }
         let (blame, cause, text) = match (stage, message_fault(number, said), known(number)) {
             // These two name the constraint or the column, and quote no row.
@@ -248,6 +250,7 @@ mod tests {
         let victim = "Transaction (Process ID 61) was deadlocked on lock resources with another process and has been \
                       chosen as the deadlock victim. Rerun the transaction.";
         assert_eq!(raised(victim).blame, Blame::Deadlock);
+        assert_eq!(raised("Bad note: Invalid object name 'x'").blame, Blame::Unexplained);
         assert_eq!(raised("The customer is closed.").blame, Blame::Message(FaultKind::Rejected));
     }
 

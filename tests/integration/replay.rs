@@ -121,6 +121,19 @@ fn a_letter_that_meets_an_unknown_error_does_not_keep_the_others_out() {
 
 #[test]
 #[ignore = "needs Kafka: run `cargo xtask test`"]
+fn a_replay_outlasts_a_few_deadlocks_but_not_endless_ones() {
+    let (rig, config) = parked(setup().stand_in(), 2);
+    let effect = Effect::Error { number: 1205, message: "Chosen as the deadlock victim.".into() };
+    rig.db.stand_in().script(Fault { on: On::BulkLoad, times: 15, effect });
+
+    letters(&rig, &config, &["replay"]).run().expect_code(1).expect_mention("deadlock");
+    letters(&rig, &config, &["replay"]).run().expect_code(0);
+
+    assert_stored_once(&rig, 0..2);
+}
+
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
 fn a_replay_that_is_killed_or_never_hears_of_its_commit_doubles_nothing() {
     let (rig, config) = parked(setup().stand_in(), 20);
     let (server, replay) = (rig.db.stand_in(), || letters(&rig, &config, &["replay"]));

@@ -13,6 +13,7 @@ use crate::sieve::Sieve;
 use crate::sql::{Blame, Bytes, DeadLetter, Filter, Load, Target};
 
 const REASONS_SHOWN: u64 = 5;
+const DEADLOCKS_IN_A_ROW: usize = 10;
 
 #[derive(Default)]
 struct Replay {
@@ -100,7 +101,7 @@ impl Replay {
                 _ => good.push((letter, mapped)),
             }
         }
-        let (mut sieve, mut rest) = (Sieve::default(), &good[..]);
+        let (mut sieve, mut rest, mut deadlocks) = (Sieve::default(), &good[..], 0);
         while !rest.is_empty() {
             let tried = &rest[..sieve.size().min(rest.len())];
             let mut load = Load::new(target, self.has_met_refusal);
@@ -111,15 +112,13 @@ impl Replay {
                     sieve.passed(tried.len());
                     (self.stored, self.rows) = (self.stored + tried.len(), self.rows + load.rows());
                 }
-                Err(error)
-                    if !matches!(
-                        error.blame,
-                        Blame::Message(_) | Blame::Unexplained | Blame::LostRace | Blame::Deadlock
-                    ) =>
-                {
+                Err(error) if error.blame == Blame::Deadlock && deadlocks < DEADLOCKS_IN_A_ROW => {
+                    deadlocks += 1;
+                    continue;
+                }
+                Err(error) if !matches!(error.blame, Blame::Message(_) | Blame::Unexplained | Blame::LostRace) => {
                     return Err(error).context(format!("stopped after {}", count(self.stored, "dead letter")));
                 }
-                Err(error) if error.blame == Blame::Deadlock => continue,
                 // Another replay has some of these. Whatever it leaves is still there for the next one.
                 Err(error) if error.blame == Blame::LostRace && self.are_gone(context, &ids).await? => {}
                 Err(error) => {
@@ -135,7 +134,7 @@ impl Replay {
                     }
                 }
             }
-            rest = &rest[tried.len()..];
+            (rest, deadlocks) = (&rest[tried.len()..], 0);
         }
         Ok(())
     }
