@@ -1,5 +1,8 @@
 //! A message that cannot be stored is kept whole, with the reason, and the rest go on.
 
+use std::time::Duration;
+
+use rig::stand_in::{Effect, Fault, On};
 use rig::{DeadLetter, Message, wait_for};
 
 use crate::support::*;
@@ -83,9 +86,13 @@ fn a_long_run_of_letters_of_all_sizes_is_kept_whole_in_order_and_dated() {
     let message =
         |nth| key(nth).into_iter().fold(Message::new(value(nth)).header("nth", format!("é{nth}")), Message::key);
     rig.topic.produce((0..200).map(message));
+    let stand_in = rig.db.is_stand_in().then(|| rig.db.stand_in());
+    let effect = Effect::Stall(Duration::ZERO);
+    stand_in.inspect(|server| server.script(Fault { on: On::BulkLoad, times: 1, effect }));
 
     rig.catch_up(&rig.config("max_parked_in_a_row = 200\n[[route.table]]\nname = 'dbo.T'"));
 
+    assert!(stand_in.is_none_or(|server| server.faults_left() == 0), "no letter went in a bulk load");
     let letters = rig.db.dead_letters().into_iter().map(|letter| (letter.key, letter.value, letter.headers));
     assert!(letters.eq((0..200).map(|nth| (key(nth), Some(value(nth)), format!(r#"[["nth","é{nth}"]]"#)))));
     let offsets = rig.db.sql("SELECT kafka_offset FROM kafka2mssql.dead_letters ORDER BY id");
