@@ -61,12 +61,6 @@ struct Reading {
     offset: Option<i64>,
 }
 
-/// Text that has only a time of day is read as if on the first day of 1970.
-struct Parsed {
-    reading: Reading,
-    has_date: bool,
-}
-
 impl Reading {
     fn of(time: DateTime, offset: Option<Offset>) -> Self {
         let seconds = time.with().subsec_nanosecond(0).build().unwrap_or(time).duration_since(UNIX_EPOCH).as_secs();
@@ -158,9 +152,9 @@ fn read(scalar: Scalar<'_>, column: &Converter) -> Result<Reading, Problem> {
     let reading = match (scalar, &column.date_format) {
         (Scalar::Time(_), _) if !is_time => return Err("a time of day has no date"),
         (Scalar::Timestamp { .. } | Scalar::Date(_) | Scalar::Time(_), _) => typed(scalar)?,
-        (Scalar::Text(text), Some(format)) => written(text, column, |text| formatted(text, format, is_time))?,
+        (Scalar::Text(text), Some(format)) => written(text, column, |text| formatted(text, format, column.sql_type))?,
         (Scalar::Number(_) | Scalar::Integer(_), Some(format)) if column.epoch.is_none() => {
-            written(&scalar.text().unwrap_or_default(), column, |text| formatted(text, format, is_time))?
+            written(&scalar.text().unwrap_or_default(), column, |text| formatted(text, format, column.sql_type))?
         }
         (Scalar::Text(text), None) if column.epoch.is_none() || number::scaled(scalar, 0).is_err() => {
             let problem = |_| if number::scaled(scalar, 0).is_ok() { NEEDS_EPOCH } else { NEEDS_FORMAT };
@@ -182,18 +176,19 @@ fn read(scalar: Scalar<'_>, column: &Converter) -> Result<Reading, Problem> {
 fn written(
     text: &str,
     column: &Converter,
-    parse: impl Fn(&str) -> Result<Parsed, Problem>,
+    parse: impl Fn(&str) -> Result<Reading, Problem>,
 ) -> Result<Reading, Problem> {
     let text = text.trim_ascii();
-    let Parsed { reading, has_date } = parse(text)?;
+    let reading = parse(text)?;
+    // The first day of 1970 stands in for no date, here and for many producers.
+    let is_dateless = matches!(column.sql_type, SqlType::Time(_)) && (0..DAY).contains(&reading.seconds);
     let zone_varies = || column.time_zone.as_ref().is_some_and(|zone| zone.to_fixed_offset().is_err());
-    if !has_date && reading.offset.is_some() && zone_varies() {
+    if is_dateless && reading.offset.is_some() && zone_varies() {
         return Err("it has an offset, but no date by which to find that of the table's `time_zone`");
     }
     // The parsers turn a leap second into the one before. So a 59th second is read again with each 60 made 58.
     let is_the_second = |(at, _): (usize, &str)| {
-        parse(&format!("{}58{}", &text[..at], &text[at + 2..]))
-            .is_ok_and(|other| other.reading.seconds == reading.seconds - 1)
+        parse(&format!("{}58{}", &text[..at], &text[at + 2..])).is_ok_and(|other| other.seconds == reading.seconds - 1)
     };
     match reading.seconds.rem_euclid(60) == 59 && text.match_indices("60").take(SIXTIES).any(is_the_second) {
         true => Err("a leap second, which SQL Server does not have"),
@@ -227,23 +222,22 @@ fn counted(scalar: Scalar<'_>, epoch: Epoch) -> Result<Reading, Problem> {
     Ok(Reading { seconds, nanos: nanos.rem_euclid(SECOND.into()) as i64, offset: Some(0) })
 }
 
-fn iso(text: &str, is_time: bool) -> Result<Parsed, ()> {
-    let has_date = !is_time || text.as_bytes().get(2) != Some(&b':');
-    let text = standard_form(text, has_date);
+fn iso(text: &str, is_time: bool) -> Result<Reading, ()> {
+    let text = standard_form(text, is_time);
     let pieces = Pieces::parse(&*text).map_err(drop)?;
     let (time, offset) = (pieces.time().unwrap_or_default(), pieces.to_numeric_offset());
     // A zone's name alone is not an offset.
     if offset.is_none() && pieces.time_zone_annotation().is_some() {
         return Err(());
     }
-    Ok(Parsed { reading: Reading::of(pieces.date().to_datetime(time), offset), has_date })
+    Ok(Reading::of(pieces.date().to_datetime(time), offset))
 }
 
 /// SQL's ways of writing a time that ISO 8601 lacks: slashes after a leading year, a space before the offset,
 /// and any number of decimals.
-fn standard_form(text: &str, has_date: bool) -> Cow<'_, str> {
+fn standard_form(text: &str, is_time: bool) -> Cow<'_, str> {
     let mut text = Cow::from(text);
-    if !has_date {
+    if is_time && text.as_bytes().get(2) == Some(&b':') {
         text = format!("1970-01-01T{text}").into();
     }
     if text.as_bytes().get(4) == Some(&b'/') {
@@ -263,34 +257,28 @@ fn standard_form(text: &str, has_date: bool) -> Cow<'_, str> {
     text
 }
 
-fn formatted(text: &str, format: &str, is_time: bool) -> Result<Parsed, Problem> {
+fn formatted(text: &str, format: &str, sql_type: SqlType) -> Result<Reading, Problem> {
     let read = || {
         let parsed = BrokenDownTime::parse(format, text)?;
         if let Some(instant) = parsed.timestamp() {
-            return Ok(Parsed {
-                reading: Reading::of(Offset::UTC.to_datetime(instant), Some(Offset::UTC)),
-                has_date: true,
-            });
+            return Ok(Reading::of(Offset::UTC.to_datetime(instant), Some(Offset::UTC)));
         }
-        let (time, has_date) = match is_time {
-            true => {
-                let date = parsed.to_date().ok();
-                (date.unwrap_or(UNIX_EPOCH.date()).to_datetime(parsed.to_time()?), date.is_some())
-            }
-            false => (parsed.to_datetime()?, true),
+        let time = match sql_type {
+            SqlType::Time(_) => parsed.to_date().unwrap_or(UNIX_EPOCH.date()).to_datetime(parsed.to_time()?),
+            _ => parsed.to_datetime()?,
         };
-        // A day with no time is that day in every zone.
         let says_utc = ["Z", "UTC", "GMT"].iter().any(|word| format.ends_with(word));
-        let offset = parsed.offset().or((says_utc && parsed.hour().is_some()).then_some(Offset::UTC));
-        Ok(Parsed { reading: Reading::of(time, offset), has_date })
+        // A day with no time is that day in every zone.
+        let is_instant = parsed.hour().is_some() || matches!(sql_type, SqlType::DateTimeOffset(_));
+        Ok(Reading::of(time, parsed.offset().or(says_utc.then_some(Offset::UTC)).filter(|_| is_instant)))
     };
-    let parsed = read().map_err(|_: jiff::Error| "not a valid date or time in the column's `date_format`")?;
+    let reading = read().map_err(|_: jiff::Error| "not a valid date or time in the column's `date_format`")?;
     // `%Y` takes any number of digits, and so would read 03/04/25 as a day in the year 25.
-    match parsed.reading.civil()?.year() {
+    match reading.civil()?.year() {
         year @ 0..1_000 if !text.contains(&format!("{year:04}")) => {
             Err("its year is not four digits; in `date_format`, %y reads two")
         }
-        _ => Ok(parsed),
+        _ => Ok(reading),
     }
 }
 
@@ -298,7 +286,7 @@ fn formatted(text: &str, format: &str, is_time: bool) -> Result<Parsed, Problem>
 pub(in crate::map) fn check_format(format: &str, column: &Converter) -> Result<(), String> {
     let sample = civil::date(2025, 3, 14).at(15, 9, 26, 0).to_zoned_datetime(TimeZone::UTC);
     let sample = sample.and_then(|sample| BrokenDownTime::from(&sample).to_string(format)).unwrap_or_default();
-    let parse = |text: &str| formatted(text, format, matches!(column.sql_type, SqlType::Time(_)));
+    let parse = |text: &str| formatted(text, format, column.sql_type);
     let letters = directives(format);
     let count = |some: &str| letters.chars().filter(|letter| some.contains(*letter)).count();
     let twice = FIELDS.iter().find(|(_, directives)| count(directives) > 1);

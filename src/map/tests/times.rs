@@ -171,6 +171,7 @@ fn a_time_of_day_is_never_shifted_by_the_offset_that_its_zone_had_in_1970() {
         ..converter(Time(0))
     };
     assert_has(&stored(&singapore(None, None), Scalar::Text("10:00:00+08:00")), &["no date"]);
+    assert_has(&stored(&singapore(None, None), Scalar::Text("1970-01-01T10:00:00+08:00")), &["no date"]);
     assert_has(&stored(&singapore(None, Some("%T%z")), Scalar::Text("10:00:00+0800")), &["no date"]);
     assert_eq!(stored(&singapore(None, None), Scalar::Text("10:00:00")), "10:00:00");
     assert_eq!(stored(&singapore(Some(Epoch::Ms), None), Scalar::Integer(36_000_000)), "10:00:00");
@@ -190,10 +191,17 @@ fn a_time_column_under_a_zone_is_refused_at_start_only_if_its_offset_comes_with_
 }
 
 #[test]
-fn a_day_that_ends_in_z_stays_that_day() {
-    let time_zone = TimeZone::get("America/New_York").ok();
-    let column = Converter { time_zone, date_format: Some("%FZ".into()), ..converter(Date) };
-    assert_eq!(stored(&column, Scalar::Text("2025-03-04Z")), "2025-03-04");
+fn a_day_with_an_offset_and_no_time_stays_that_day() {
+    let in_new_york = |sql_type, format: &str, text| {
+        let (time_zone, date_format) = (TimeZone::get("America/New_York").ok(), Some(format.into()));
+        stored(&Converter { time_zone, date_format, ..converter(sql_type) }, Scalar::Text(text))
+    };
+    for (format, text, minutes) in [("%FZ", "2025-03-04Z", "+0"), ("%F%:z", "2025-03-04+01:00", "+60")] {
+        assert_eq!(in_new_york(Date, format, text), "2025-03-04");
+        assert_eq!(in_new_york(DateTime2(0), format, text), "2025-03-04 00:00:00");
+        assert_eq!(in_new_york(DateTimeOffset(0), format, text), format!("2025-03-04 00:00:00 {minutes}"));
+    }
+    assert_has(&text(Date, "2025-03-04+01:00"), &["date_format"]);
 }
 
 #[test]
