@@ -83,7 +83,8 @@ impl Spot {
     }
 
     pub fn is_only_passage(&self) -> bool {
-        self.sinks.is_empty() && self.markers.iter().all(|marker| matches!(marker, Marker::Passage(..)))
+        self.sinks.is_empty()
+            && self.markers.iter().all(|marker| matches!(marker, Marker::Passage(..) | Marker::Group(_)))
     }
 }
 

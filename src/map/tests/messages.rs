@@ -227,4 +227,8 @@ fn a_plain_value_where_a_path_goes_on_is_a_field_that_no_table_uses() {
     for none in ["null", "false", r#""""#] {
         assert_eq!(outcome(&plan, format!(r#"{{"n": 1, "customer": {none}}}"#)), "N=1", "{none}");
     }
+    let route = "unknown_fields = 'reject'
+                 table = [{ name = 'T' }, { name = 'L', rows = '$.groups[*].lines', columns.N.key_of = 'T' }]";
+    let plan = try_plan(route, vec![table("T", &[("N!", Int)]), table("L", &[("N", Int), ("C", Int)])]).unwrap();
+    assert_has(&outcome(&plan, r#"{"n": 1, "groups": 42}"#), &["unknown_field", "$.groups"]);
 }
