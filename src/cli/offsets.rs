@@ -68,7 +68,18 @@ impl Command {
         let may_repeat = *allow_duplicates || context.config.routes[route].plain_inserts().next().is_none();
         context.database.migrate().await?;
         let mut places = survey::places(context, [topic.as_str()]).await?;
-        places.retain(|place| partition.is_none_or(|index| place.partition.index == index));
+        let is_chosen = |place: &Place| partition.is_none_or(|index| place.partition.index == index);
+        // One checkpoint makes the topic known, and then neither `start` nor the guard against repeats applies.
+        if places.iter().all(|place| place.next().is_none())
+            && places.iter().any(|place| !is_chosen(place) && place.lag() > 0)
+            && context.config.routes[route].start != Some(Start::Earliest)
+        {
+            bail!(ConfigError(format!(
+                "{topic} is new to the group, so its other partitions would be read from their beginning: first set \
+                 them all, without --partition"
+            )));
+        }
+        places.retain(is_chosen);
         let partitions: Vec<_> = places.iter().map(|place| place.partition.clone()).collect();
         let offsets: Vec<i64> = match *to {
             _ if places.is_empty() => bail!(ConfigError(format!("Kafka has no such topic or partition: {topic}"))),

@@ -47,6 +47,20 @@ fn set_says_what_it_would_skip_asks_first_and_takes_every_kind_of_destination() 
 
 #[test]
 #[ignore = "needs Kafka: run `cargo xtask test`"]
+fn setting_one_partition_of_a_new_topic_does_not_send_the_others_to_their_beginning() {
+    let (rig, _) = numbers_rig(setup().partitions(2));
+    let config = rig.config(&format!("start = 'latest'\n{NUMBERS_ROUTE}"));
+    rig.topic.produce(dealt(singles(0..10), 2));
+
+    let refusal = set(&rig, &config, &["--partition", "0", "--to", "3", "--yes"]).run();
+    rig.catch_up(&config);
+
+    refusal.expect_code(2).expect_mention("without --partition");
+    assert_eq!(rig.db.count("dbo.Numbers"), 0);
+}
+
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
 fn a_running_daemon_goes_back_only_with_allow_duplicates() {
     let (rig, config) = numbers_rig(setup());
     rig.topic.produce(singles(0..5));
