@@ -15,7 +15,7 @@ mod plan;
 mod rows;
 mod table;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod trie;
 mod walk;
 

@@ -28,7 +28,7 @@ fn converter(sql_type: SqlType) -> Converter {
 }
 
 /// A name that ends in `!` does not allow NULL, and the first such column is the primary key.
-fn table(name: &str, columns: &[(&str, SqlType)]) -> Table {
+pub(crate) fn table(name: &str, columns: &[(&str, SqlType)]) -> Table {
     let column = |(id, (name, sql_type)): (i32, &(&str, SqlType))| Column {
         id,
         name: name.trim_end_matches('!').into(),
@@ -44,7 +44,7 @@ fn table(name: &str, columns: &[(&str, SqlType)]) -> Table {
     Table { schema: "dbo".into(), name: name.into(), columns, primary_key, ..Table::default() }
 }
 
-fn try_plan(route: &str, tables: Vec<Table>) -> Result<Plan, String> {
+pub(crate) fn try_plan(route: &str, tables: Vec<Table>) -> Result<Plan, String> {
     let toml =
         format!("kafka = {{ brokers = 'b', group = 'g' }}\ndatabase.connection = 'c'\n[[route]]\ntopic = 't'\n{route}");
     let config = Config::parse(&toml, []).map_err(|error| error.0)?;

@@ -236,3 +236,30 @@ pub(super) fn look_up_keys(root: &Staged<'_>, turn: Option<i64>) -> Option<Strin
     (root.plan.mode != Mode::Insert && !keys.is_empty())
         .then(|| format!("UPDATE s SET {keys} {};", pairs(root, "", writes(root, "s", turn))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::map::tests::{table, try_plan};
+    use crate::map::{Default, SqlType};
+    use crate::message::{Chunk, Partition, Stamp};
+    use crate::sql::layout::Layout;
+
+    #[test]
+    fn a_key_is_looked_up_with_top_unless_the_insert_may_draw_on_a_sequence() {
+        let has_top = |sql_type, default, value: &str| {
+            let mut table = table("T", &[("Id!", SqlType::Int), ("A", sql_type)]);
+            table.columns[1].default = default;
+            let plan = try_plan("table = [{ name = 'T', mode = 'upsert' }]", vec![table]).unwrap();
+            let mut chunk = Chunk::new(Partition::new("t", 0));
+            chunk.push(Stamp::default(), None, Some(value.as_bytes()), []);
+            let layout = Layout::of(&plan.tables[0], plan.map(&chunk).rows(0, 0));
+            is_new(&Staged::new(&plan.tables, 0, layout, Vec::new())).contains("TOP")
+        };
+        let (sequence, absent) = (|| Default::Expression("(NEXT VALUE FOR [dbo].[S])".into()), r#"{"id": 1}"#);
+        assert!(!has_top(SqlType::Int, sequence(), absent));
+        assert!(!has_top(SqlType::Int, Default::Hidden, absent));
+        assert!(has_top(SqlType::Int, sequence(), r#"{"id": 1, "a": 2}"#));
+        assert!(has_top(SqlType::DateTime2(3), Default::Hidden, absent));
+    }
+}
