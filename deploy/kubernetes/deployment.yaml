@@ -28,6 +28,8 @@ spec:
         - name: kafka2mssql
           image: kafka2mssql
           env:
+            # For a command such as `status` that is run inside the pod.
+            - { name: KAFKA2MSSQL_CONFIG, value: /etc/kafka2mssql/config.toml }
             - { name: KAFKA2MSSQL_DATABASE__PASSWORD_FILE, value: /run/secrets/kafka2mssql/password }
           ports:
             - { name: http, containerPort: 9464 }
