@@ -147,7 +147,9 @@ mod real_server {
 
         let session = rig.db.sql("BEGIN TRANSACTION; INSERT INTO dbo.Numbers VALUES (2); SELECT @@SPID").remove(0);
         rig.topic.produce([batch(0..5)]);
-        wait_for_trouble(&daemon, &format!("blocked by session {session} "));
+        // Babelfish's `sysprocesses` calls any session a blocker that shares a lock, so it may name another.
+        let which = if rig.db.skips_on_babelfish("which session blocks") { String::new() } else { session + " " };
+        wait_for_trouble(&daemon, &format!("blocked by session {which}"));
         rig.db.sql("ROLLBACK");
 
         wait_until_done(&rig, 1);
