@@ -86,8 +86,10 @@ pub(super) fn diagnose(
     }
 }
 
+/// The last messages of a backlog are old, but no reason to change a setting.
 fn is_behind(line: &Line) -> bool {
-    line.lag_messages > 0 && line.lag_seconds.is_none_or(|seconds| seconds >= KEEPING_UP)
+    let is_long = |seconds: Option<f64>| seconds.is_none_or(|seconds| seconds >= KEEPING_UP);
+    line.lag_messages > 0 && is_long(line.lag_seconds) && is_long(line.seconds_to_catch_up)
 }
 
 fn stopped(status: &Status) -> Option<Diagnosis> {
@@ -186,6 +188,17 @@ mod tests {
         assert_eq!(limit(Some(Effort { idle: 0.6, ..SLOW })), Limit::Kafka);
         assert_eq!(limit(Some(Effort { idle: 0.6, is_capped: true, ..SLOW })), Limit::RateCap);
         assert_eq!(limit(None), Limit::Unknown);
+    }
+
+    #[test]
+    fn the_end_of_a_backlog_is_not_behind() {
+        let line = |seconds_to_catch_up| Line {
+            lag_messages: 660,
+            lag_seconds: Some(53.0),
+            seconds_to_catch_up,
+            ..Line::default()
+        };
+        assert_eq!([Some(0.4), Some(60.0), None].map(|seconds| is_behind(&line(seconds))), [false, true, true]);
     }
 
     #[test]
