@@ -70,7 +70,7 @@ impl Command {
         let mut places = survey::places(context, [topic.as_str()]).await?;
         let is_chosen = |place: &Place| partition.is_none_or(|index| place.partition.index == index);
         // One checkpoint makes the topic known, and then neither `start` nor the guard against repeats applies.
-        if places.iter().all(|place| place.next().is_none())
+        if survey::is_new(&places)
             && places.iter().any(|place| !is_chosen(place) && place.lag() > 0)
             && context.config.routes[route].start != Some(Start::Earliest)
         {

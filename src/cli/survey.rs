@@ -40,6 +40,11 @@ impl Place {
     }
 }
 
+/// Whether the topic of these places is new to the group.
+pub fn is_new(topic: &[Place]) -> bool {
+    topic.iter().all(|place| place.next().is_none())
+}
+
 /// In the order of the partitions. Topics that do not exist are left out.
 pub async fn places<'a>(context: &Context, topics: impl IntoIterator<Item = &'a str>) -> anyhow::Result<Vec<Place>> {
     // Checkpoints first, so that none can lie past the end that we see.

@@ -152,8 +152,7 @@ async fn check_kafka(context: &Context, has_checkpoints: bool, report: &mut Repo
 
 async fn check_start(context: &Context, route: &Route, target: &Target, places: &[Place], report: &mut Report) {
     for topic in places.chunk_by(|a, b| a.partition.topic == b.partition.topic).filter(|_| route.start.is_none()) {
-        let is_new_with_messages =
-            topic.iter().all(|place| place.next().is_none()) && topic.iter().any(|place| place.lag() > 0);
+        let is_new_with_messages = survey::is_new(topic) && topic.iter().any(|place| place.lag() > 0);
         for (index, rule) in route.plain_inserts().filter(|_| is_new_with_messages) {
             if report.tried(context.database.has_rows(&target.plan.tables[index].table).await) == Some(true) {
                 let (topic, table) = (&topic[0].partition.topic, &rule.name);
