@@ -220,7 +220,5 @@ fn a_broker_that_crashes_and_comes_back_loses_and_doubles_nothing() {
     wait_until_done(&rig, 20);
     assert_stored_once(&rig, 0..20);
     let log = daemon.stop().log();
-    let texts: Vec<String> = log.lines().map(|line| line.replace(|c: char| c.is_ascii_digit(), "")).collect();
-    let repeats = |text: &String| texts.iter().filter(|other| *other == text).count();
-    assert!(texts.iter().all(|text| repeats(text) <= 5), "the outage floods the log: {log}");
+    assert!(log.lines().count() < 40, "the outage floods the log: {log}");
 }
